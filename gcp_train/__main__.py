@@ -1,0 +1,3 @@
+from gcp_train.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Speed and fidelity measurements, and the baselines they compare with."""

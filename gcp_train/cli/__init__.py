@@ -1,0 +1,1 @@
+"""Arguments and printing: one module per command, with `add_arguments` and `run`."""

@@ -1,0 +1,64 @@
+"""The `gcp-train` command."""
+
+import argparse
+import sys
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from gcp_train.errors import InputError
+
+# The command `bench head` is the module `bench_head`.
+COMMANDS = {
+    "demo": "run the whole path on photographs that come with the installation",
+    "prepare": "write a data set to FFCV files",
+    "train": "train one run here; the same command resumes it",
+    "submit": "queue one run per seed and setting, then a report",
+    "status": "show the state of each run",
+    "cancel": "stop the jobs of an experiment",
+    "report": "print mean ± std top-1 over seeds",
+    "doctor": "check SLURM, GPUs, FFCV and data",
+    "fidelity": "measure each normalizer's distance from the matrix log",
+    "bench": "measure speed",
+}
+BENCHMARKS = {
+    "head": "time the normalizers beside the published algorithms",
+    "step": "time training steps beside average pooling and a plain script",
+    "loader": "time the loaders beside ImageFolder",
+    "spd": "measure the stability and speed of the SPD classifiers",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    try:
+        _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except (InputError, OSError) as error:
+        sys.exit(f"gcp-train: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _dispatch(argv: list[str]) -> None:
+    # Only the chosen command's module is imported: some of them need torch.
+    words = [_choose("gcp-train", COMMANDS, argv[:1])]
+    if words == ["bench"]:
+        words.append(_choose("gcp-train bench", BENCHMARKS, argv[1:2]))
+    command = import_module("gcp_train.cli." + "_".join(words))
+    parser = Parser(
+        " ".join(["gcp-train", *words]), description=command.__doc__, allow_abbrev=False
+    )
+    command.add_arguments(parser)
+    command.run(parser.parse_args(argv[len(words) :]))
+
+
+def _choose(program: str, commands: Mapping[str, str], argv: list[str]) -> str:
+    parser = Parser(program)
+    choices = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, summary in commands.items():
+        choices.add_parser(name, help=summary)
+    return parser.parse_args(argv or ["--help"]).command

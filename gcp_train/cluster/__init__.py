@@ -1,0 +1,1 @@
+"""Sweeps, submission and status."""

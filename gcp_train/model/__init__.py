@@ -1,0 +1,1 @@
+"""Covariance pooling, backbones and the assembled network."""

@@ -1,0 +1,1 @@
+"""Settings, recipes, and the names of heads. Nothing here imports torch."""

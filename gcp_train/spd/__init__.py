@@ -1,0 +1,1 @@
+"""Cholesky geometries, SPD classifiers and layers."""
