@@ -50,7 +50,8 @@ class Chart:
         return self._points(np.r_[curve.epochs, curve.epochs[::-1]], outline)
 
     def _points(self, epochs: np.ndarray, values: np.ndarray) -> str:
-        points = np.c_[WIDTH * self.x.share(epochs), HEIGHT * (1 - self.y.share(values))]
+        heights = np.clip(self.y.share(values), -100, 100)  # browsers draw far points wrongly
+        points = np.c_[WIDTH * self.x.share(epochs), HEIGHT * (1 - heights)]
         return "%.1f,%.1f " * len(points) % tuple(points.ravel().tolist())
 
 
