@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from ctypes.util import find_library
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,8 @@ def private_slurm():
     path = os.environ["PATH"] + ":/usr/sbin"
     if missing := [name for name in PROGRAMS if not shutil.which(name, path=path)]:
         pytest.skip(f"SLURM is not installed: no {', '.join(missing)}")
+    if not find_library("nss_wrapper"):
+        pytest.skip("libnss-wrapper is not installed")
     return Path(__file__).with_name("private-slurm")
 
 
