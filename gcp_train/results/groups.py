@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -60,7 +59,7 @@ def read_groups(root: Path) -> tuple[list[Group], list[Run]]:
     strays = []
     for folder in find_runs(root):
         path = root if folder.path == root else folder.path.relative_to(root)
-        name = os.fsencode(path).decode(errors="replace")
+        name = _printable(path)
         try:
             config = folder.config() or {}
             settings = experiment(config)
@@ -83,7 +82,7 @@ def _read_run(folder: RunFolder, name: str, seed: int) -> Run:
         if result is None:
             return Run(folder, name, seed, "missing")
         if result["status"] in ("diverged", "failed"):
-            return Run(folder, name, seed, result["status"], str(result.get("cause") or ""))
+            return Run(folder, name, seed, result["status"], _printable(result.get("cause") or ""))
         measures = {measure: result[measure] for measure in MEASURES}
         if result["status"] != "finished" or not all(map(math.isfinite, measures.values())):
             raise ValueError("not a finished run's result")
@@ -107,5 +106,10 @@ def _one_per_seed(runs: list[Run]) -> list[Run]:
 
 def _cause(error: Exception, file: str) -> str:
     if isinstance(error, InputError | OSError):
-        return os.fsencode(str(error)).decode(errors="replace")
+        return _printable(error)
     return f"{file} has a missing or invalid entry ({error}). Restore or remove it."
+
+
+def _printable(text: object) -> str:
+    """Paths need not be UTF-8, and causes quote them."""
+    return str(text).encode(errors="replace").decode()

@@ -79,8 +79,9 @@ def test_latex_compiles(awkward_runs, report, tmp_path):
 
 
 def test_a_folder_name_that_is_not_utf_8(add_run, tmp_path):
-    add_run("failed", os.fsdecode(b"caf\xe9"))
-    assert "Failed: caf\ufffd" in write_reports(tmp_path)
+    name = os.fsdecode(b"caf\xe9")
+    add_run("failed", name, cause=f"{name} is full")
+    assert "Failed: caf? (seed 0): caf? is full" in write_reports(tmp_path)
 
 
 def test_the_suffix_chooses_the_format(add_run, report, tmp_path):
