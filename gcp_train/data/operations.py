@@ -21,7 +21,8 @@ def warp_sources(size: int, level: float) -> Tensor:
     The rows are shear x, shear y, translate x, translate y and rotate, each forwards and then
     backwards. They come from warping an image of pixel numbers. `level` is in [0, 1].
     """
-    numbers = torch.arange(1.0, size * size + 1).view(1, size, size)
+    # In float64, which neither autocast nor a lower matmul precision touches.
+    numbers = torch.arange(1, size * size + 1, dtype=torch.float64).view(1, size, size)
     shear = math.degrees(math.atan(0.3 * level))
     shift = int(150 / 331 * size * level)
     signs = (1, -1)
@@ -48,7 +49,7 @@ def brightness(images: Tensor, factor: Tensor) -> None:
 
 def color(images: Tensor, factor: Tensor) -> None:
     values = images.float()
-    _blend(images, values, torch.stack([_grey(values)] * 3, dim=-1), factor)
+    _blend(images, values, _grey(values)[..., None], factor)
 
 
 def contrast(images: Tensor, factor: Tensor) -> None:
@@ -105,7 +106,7 @@ def _grey(values: Tensor) -> Tensor:
 
 
 def _blend(images: Tensor, values: Tensor, other: Tensor, factor: Tensor) -> None:
-    _store(images, values.sub_(other).mul_(factor).add_(other))
+    _store(images, values.mul_(factor).add_(other * (1 - factor)))
 
 
 def _store(images: Tensor, values: Tensor) -> None:

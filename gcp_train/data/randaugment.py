@@ -29,7 +29,7 @@ class RandAugment:
     def __init__(self, magnitude: int, device: torch.device) -> None:
         self.level = magnitude / 30
         self.bits = round(8 - 4 * self.level)
-        self.threshold = (255 * (30 - magnitude) + 29) // 30
+        self.threshold = int((255 * torch.linspace(1, 0, 31)[magnitude]).ceil())
         factors = [1 + 0.9 * self.level, 1 - 0.9 * self.level] * len(NAMES)
         self.factors = torch.tensor(factors, device=device).view(-1, 1, 1, 1)
         self.sources = torch.empty(0, 0)

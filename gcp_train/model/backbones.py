@@ -1,8 +1,6 @@
 """timm's models by name, and their pretrained weights."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import nullcontext
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,12 +8,13 @@ from typing import Any
 import timm
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError
-from safetensors.torch import load_file
-from timm.models import PretrainedCfg, clean_state_dict
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from timm.models import PretrainedCfg
 from torch import Tensor, nn
 
 from gcp_train.errors import InputError, suggestion
+from gcp_train.model.feature_maps import drop_unused, feature_map, remove_last_stride
+from gcp_train.model.weights import Mismatch, WithoutDraws, read_weights, recording_mismatch
 
 _OTHER_SOURCES = "give a local file as model.weights, or set model.pretrained to false"
 
@@ -63,125 +62,92 @@ def _from_hub(config: PretrainedCfg) -> Path:
             return Path(cached)
     try:
         return Path(hf_hub_download(repository, safe, revision=revision or None))
+    except LocalEntryNotFoundError:  # No connection: another name would only wait again.
+        raise
     except EntryNotFoundError:
         return Path(hf_hub_download(repository, named, revision=revision or None))
 
 
 def _from_url(config: PretrainedCfg) -> Path:
-    return Path(timm.models._hub.download_cached_file(config.url))
+    url = str(config.url)
+    file = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(file), progress=False)
+    return file
 
 
-def read_weights(file: Path) -> dict[str, Tensor]:
-    """The tensors in a safetensors or torch file. No code in the file is run."""
-    if not file.is_file():
-        raise InputError(f"The weights {file} are not a file. Check model.weights.")
-    try:
-        with file.open("rb") as opened:
-            # By content: a name may be wrong, and the hub's cache links to files without one.
-            is_safetensors = opened.read(9)[8:] == b"{"
-        state = load_file(file) if is_safetensors else torch.load(file, "cpu", weights_only=True)
-        for key in ("state_dict_ema", "model_ema", "state_dict", "model"):
-            if isinstance(state.get(key), dict):
-                state = state[key]
-        state = {key: value for key, value in state.items() if isinstance(value, Tensor)}
-    except Exception as error:  # Unpickling arbitrary bytes can raise nearly anything.
-        raise InputError(
-            f"{file} is damaged, or is not a safetensors file or a torch file of plain tensors. "
-            "Fetch it again, or save the model's state_dict() alone."
-        ) from error
-    if not state:
-        raise InputError(f"{file} holds no tensors. Save the model's state_dict() to it.")
-    return clean_state_dict(state)
+@torch.inference_mode(False)
+@torch.enable_grad()
+def create_backbone(
+    name: str, image_size: int, last_stride: int, weights: Path | None, *, blank: bool = False
+) -> tuple[nn.Module, torch.Size]:
+    """The part of timm's model that `feature_map` needs, and the shape (C, H, W) of that map.
 
-
-@dataclass
-class Mismatch:
-    """The names that only the model has, and those that only the file has."""
-
-    missing: set[str] = field(default_factory=set)
-    unexpected: set[str] = field(default_factory=set)
-
-    def refuse(self, kept: nn.Module, backbone: str, file: Path) -> None:
-        """Raise if it concerns the layers in `kept`. A classifier in the file may be any."""
-        names = set(kept.state_dict())
-        parts = {name.partition(".")[0] for name in names}
-        missing = sorted(self.missing & names)
-        extra = sorted(n for n in self.unexpected if "." not in n or n.partition(".")[0] in parts)
-        if missing or extra:
-            cause = f"lacks {_some(missing)}" if missing else f"also has {_some(extra)}"
-            raise InputError(_misfit(file, backbone, f"it {cause}."))
-
-
-def build(backbone: str, image_size: int, weights: Path | None) -> tuple[nn.Module, Mismatch]:
-    """timm's model without a classifier, and how far `weights` were from covering it.
-
-    The weights go through timm's own loader, which renames other libraries' keys and resamples
-    position embeddings for the image size.
+    Without `weights` it is random, or `blank` for a caller that will overwrite or discard it.
     """
-    overlay: dict[str, Any] = {"input_size": (3, image_size, image_size), "custom_load": False}
-    if weights:
-        overlay["state_dict"] = read_weights(weights)
-    with _recording_loads() as mismatch:
-        try:
-            model = timm.create_model(
-                backbone, pretrained=bool(weights), pretrained_cfg_overlay=overlay, num_classes=0
+    with WithoutDraws() if weights or blank else nullcontext():
+        backbone, mismatch = _timm_model(name, image_size, weights)
+    # In evaluation mode, a probe neither moves batch-norm statistics nor draws for dropout.
+    features = probe(backbone.eval(), name, image_size)
+    drop_unused(backbone, features)
+    if weights and (cause := mismatch.within(backbone)):
+        raise _misfit(weights, name, cause)
+    if last_stride == 2:
+        return backbone, features.shape[1:]
+    if shape := remove_last_stride(backbone, torch.zeros(1, 3, image_size, image_size)):
+        return backbone, shape
+    raise InputError(
+        f"{name} has no last stage that can run at stride 1. Leave last_stride at 2, or choose a "
+        "backbone that halves its map with strided convolutions, as ResNets and EfficientNets do."
+    )
+
+
+def probe(backbone: nn.Module, name: str, image_size: int) -> Tensor:
+    """The feature map of a blank image, with its graph but not the memory for a backward pass."""
+    try:
+        with torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda _: torch.empty(0)):
+            return feature_map(backbone, torch.zeros(1, 3, image_size, image_size))
+    except (RuntimeError, AssertionError, IndexError, ValueError) as error:
+        raise _wrong_size(name, image_size, error) from error
+
+
+def _timm_model(name: str, image_size: int, weights: Path | None) -> tuple[nn.Module, Mismatch]:
+    """timm loads the weights: it renames other libraries' keys and resamples position tables."""
+    overlay: dict[str, Any] = {
+        "custom_load": False,
+        "state_dict": weights and read_weights(weights),
+    }
+    is_fixed = pretrained_config(name).fixed_input_size
+    try:
+        with recording_mismatch() as mismatch:
+            model: Any = timm.create_model(
+                name,
+                pretrained=bool(weights),
+                pretrained_cfg_overlay=overlay,
+                num_classes=0,
+                img_size=(image_size, image_size) if is_fixed else None,
             )
-        except Exception as error:  # Models and their key converters assert, index and raise.
-            if weights:
-                build(backbone, image_size, None)
-                raise InputError(_misfit(weights, backbone, _cause(error))) from error
-            raise size_error(backbone, image_size, error) from error
+    except Exception as error:  # Models and their key converters assert, index and raise.
+        if not weights:
+            raise _wrong_size(name, image_size, error) from error
+        _timm_model(name, image_size, None)  # Raises if the size is to blame.
+        shapes = [line.strip() for line in str(error).splitlines() if "size mismatch" in line]
+        raise _misfit(weights, name, shapes[0] if shapes else _first_line(error)) from error
     model.pretrained_cfg.pop("state_dict", None)
     return model, mismatch
 
 
-@contextmanager
-def _recording_loads() -> Iterator[Mismatch]:
-    """Record the keys that do not match when a module made in here loads a state.
-
-    timm only logs them when it drops the classifier, which would leave layers random.
-    """
-    mismatch = Mismatch()
-    watched: set[nn.Module] = set()
-
-    def record(_: nn.Module, keys: Any) -> None:
-        mismatch.missing.update(keys.missing_keys)
-        mismatch.unexpected.update(keys.unexpected_keys)
-        # Cleared, so that timm neither warns nor raises.
-        keys.missing_keys.clear()
-        keys.unexpected_keys.clear()
-
-    def watch(parent: nn.Module, name: str, child: nn.Module) -> None:
-        if parent not in watched:
-            watched.add(parent)
-            hooks.enter_context(parent.register_load_state_dict_post_hook(record))
-
-    with ExitStack() as hooks:
-        hooks.enter_context(nn.modules.module.register_module_module_registration_hook(watch))
-        yield mismatch
-
-
-def size_error(backbone: str, image_size: int, error: Exception) -> InputError:
-    native = pretrained_config(backbone).input_size[-1]
+def _wrong_size(name: str, image_size: int, error: Exception) -> InputError:
     return InputError(
-        f"{backbone} does not run on images of {image_size} px: {_first_line(error)} "
-        f"Try an image size of {native}, which it was made for."
+        f"{name} does not run on images of {image_size} px: {_first_line(error)} "
+        f"It was made for {pretrained_config(name).input_size[-1]} px."
     )
 
 
-def _misfit(file: Path, backbone: str, cause: str) -> str:
-    return f"{file} does not fit {backbone}: {cause} Name the backbone that it was saved from."
-
-
-def _cause(error: Exception) -> str:
-    """torch puts a heading above its list of wrong shapes."""
-    lines = [line.strip() for line in str(error).splitlines() if "size mismatch" in line]
-    return lines[0] if lines else _first_line(error)
+def _misfit(file: Path, name: str, cause: str) -> InputError:
+    return InputError(f"{file} does not fit {name}: {cause} Name the backbone it was saved from.")
 
 
 def _first_line(error: Exception) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."
-
-
-def _some(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"

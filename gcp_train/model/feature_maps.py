@@ -6,23 +6,34 @@ from typing import Any
 
 import torch
 from timm.layers import BlurPool2d
+from timm.models.pit import PoolingVisionTransformer
 from torch import Tensor, nn
 
 
 def feature_map(backbone: Any, images: Tensor) -> Tensor:
     """The backbone's last features as (B, C, H, W), whatever its own layout."""
+    if isinstance(backbone, PoolingVisionTransformer):  # Its features are the class token alone.
+        return backbone.forward_intermediates(images, indices=1, intermediates_only=True)[0]
     features = backbone.forward_features(images)
+    if isinstance(features, list | tuple):  # One per scale, the coarsest last.
+        features = features[-1]
     if features.ndim == 3:
-        return _grid(features[:, getattr(backbone, "num_prefix_tokens", 0) :], images)
+        if features.shape[1] == backbone.num_features != features.shape[2]:
+            features = features.mT
+        return _grid(features, images, getattr(backbone, "num_prefix_tokens", None))
     if getattr(backbone, "output_fmt", None) == "NHWC":
         return features.permute(0, 3, 1, 2)
     return features
 
 
-def _grid(tokens: Tensor, images: Tensor) -> Tensor:
-    """Tokens (B, N, C) as a map of the image's proportions."""
-    count = tokens.shape[1]
+def _grid(tokens: Tensor, images: Tensor, prefix: int | None) -> Tensor:
+    """Tokens (B, prefix + N, C) as a map of the image's proportions, without the prefix."""
     height, width = images.shape[2:]
+    if prefix is None:  # Undeclared: a class token shows as one more than a square.
+        rest = tokens.shape[1] - 1
+        prefix = int(height == width and rest > 0 and math.sqrt(rest) % 1 == 0)
+    tokens = tokens[:, prefix:]
+    count = tokens.shape[1]
     rows = math.gcd(count, round(math.sqrt(count * height / width)))
     return tokens.unflatten(1, (rows, -1)).permute(0, 3, 1, 2)
 
@@ -31,11 +42,12 @@ def drop_unused(backbone: nn.Module, features: Tensor) -> None:
     """Leave only the parameters that `features` depend on. DDP waits for every gradient."""
     used = _leaves(features)
     for name, child in backbone.named_children():
-        if (parameters := set(child.parameters())) and parameters.isdisjoint(used):
+        parameters = list(child.parameters())
+        if parameters and all(p.requires_grad and p not in used for p in parameters):
             setattr(backbone, name, nn.Identity())
     for module in backbone.modules():
         for name, parameter in list(module.named_parameters(recurse=False)):
-            # The rest may still be computed with, for a result that is thrown away.
+            # These may still be read: constants, or inputs to a result that is thrown away.
             if parameter not in used:
                 delattr(module, name)
                 module.register_buffer(name, parameter.detach())
@@ -52,8 +64,11 @@ def _leaves(output: Tensor) -> set[Tensor]:
 
 
 @torch.no_grad()
-def remove_last_stride(backbone: nn.Module, image: Tensor) -> bool:
-    """Set the layers that halve the map for the last time to stride 1; say whether that worked."""
+def remove_last_stride(backbone: nn.Module, image: Tensor) -> torch.Size | None:
+    """Give stride 1 to the layers that halve the map for the last time.
+
+    Returns the map's new shape (C, H, W), or None if the backbone does not allow it.
+    """
     inputs: dict[Any, int] = {}
 
     def record(layer: nn.Module, arguments: tuple[Tensor, ...]) -> None:
@@ -65,15 +80,16 @@ def remove_last_stride(backbone: nn.Module, image: Tensor) -> bool:
         before = feature_map(backbone, image).shape[-1]
     size = min(inputs.values(), default=0)
     if before != math.ceil(size / 2):
-        return False
+        return None
     for layer in (layer for layer in inputs if inputs[layer] == size):
         layer.stride = (1, 1)
         if not _is_centred(layer):  # The 2×2 average on the shortcut of ResNet-D and its kin.
             layer.kernel_size = (1, 1)
     try:
-        return feature_map(backbone, image).shape[-1] == size
-    except (RuntimeError, AssertionError):  # Another branch halves the map in its own way.
-        return False
+        shape = feature_map(backbone, image).shape[1:]
+    except (RuntimeError, AssertionError, IndexError):  # Later layers count on the smaller map.
+        return None
+    return shape if shape[-1] == size else None
 
 
 def _halves(layer: nn.Module) -> bool:

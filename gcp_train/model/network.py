@@ -1,6 +1,8 @@
 """The whole classifier: backbone, 1×1 reduction, pooling and a linear layer."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +12,20 @@ from torch import Tensor, nn
 
 from gcp_train.errors import InputError
 from gcp_train.model import backbones
-from gcp_train.model.feature_maps import drop_unused, feature_map, remove_last_stride
+from gcp_train.model.feature_maps import feature_map
 from gcp_train.model.pooling import CovariancePooling
+from gcp_train.model.weights import WithoutDraws
 from gcp_train.settings import heads
+
+_RANGES = {
+    "num_classes": (1, 1_000_000),
+    "last_stride": (1, 2),
+    "channels": (2, 2048),
+    "image_size": (16, 2048),
+}
+
+# 16 GB of weights, and four times that with their gradients and AdamW's moments.
+_MOST_CLASSIFIER_WEIGHTS = 4_000_000_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +40,12 @@ class Architecture:
     channels: int
     image_size: int
 
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            value = getattr(self, name)
+            if not isinstance(value, int) or not low <= value <= high:
+                raise InputError(f"{name} is {value!r}. Give a whole number from {low} to {high}.")
+
 
 class Network(nn.Module):
     """Maps images (B, 3, S, S), normalized with `mean` and `std`, to logits (B, num_classes).
@@ -38,30 +57,33 @@ class Network(nn.Module):
     classes: list[str]
     validation_crop: float
 
-    def __init__(self, architecture: Architecture, weights: Path | None = None) -> None:
+    def __init__(
+        self, architecture: Architecture, weights: Path | None = None, *, blank: bool = False
+    ) -> None:
         super().__init__()
         config = backbones.pretrained_config(architecture.backbone)
         self.architecture = architecture
         self.image_size = architecture.image_size
         self.mean, self.std = tuple(config.mean), tuple(config.std)
-        self.backbone, (width, *grid) = _backbone(architecture, weights)
+        self.backbone, shape = backbones.create_backbone(
+            architecture.backbone, self.image_size, architecture.last_stride, weights, blank=blank
+        )
+        _check_positions(architecture, shape, self.image_size)
 
         averages = architecture.normalizer == "gap"
-        if grid == [1, 1] and not averages:
-            raise InputError(
-                f"{architecture.backbone} leaves one position of a {self.image_size} px image, "
-                "and the covariance of one position is zero. Raise the image size, or set "
-                "last_stride to 1."
-            )
-        channels = width if averages else architecture.channels
-        self.reduction = nn.Identity() if averages else _reduction(width, channels)
+        channels = shape[0] if averages else architecture.channels
+        self.reduction = nn.Identity() if averages else _reduction(shape[0], channels)
         self.pooling = CovariancePooling(
             architecture.normalizer, channels=channels, **architecture.head_options
         )
-        ramp = torch.arange(channels * grid[0] * grid[1]).view(1, channels, *grid).sin()
-        with torch.no_grad():
-            pooled = self.pooling.eval()(ramp)
-        self.classifier = nn.Linear(pooled.shape[1], architecture.num_classes)
+        width = _pooled_width(self.pooling, (1, channels, *shape[1:]))
+        if width * architecture.num_classes > _MOST_CLASSIFIER_WEIGHTS:
+            raise InputError(
+                f"The classifier would have {width:,} × {architecture.num_classes:,} weights; the "
+                f"limit is {_MOST_CLASSIFIER_WEIGHTS:,}. Lower model.channels."
+            )
+        with WithoutDraws() if blank else nullcontext():
+            self.classifier = nn.Linear(width, architecture.num_classes)
         self.train()
 
     def features(self, images: Tensor) -> Tensor:
@@ -92,50 +114,79 @@ def create_model(
     or from random ones if `pretrained` is false. `image_size` is the backbone's own by default.
     `head_options`, such as `degree`, go to the pooling.
     """
+    architecture = _architecture(
+        backbone, num_classes, normalizer, last_stride, channels, image_size, **head_options
+    )
+    return Network(architecture, _weights(backbone, pretrained, weights))
+
+
+def check_model(
+    backbone: str,
+    *,
+    pretrained: bool = True,
+    weights: Path | str | None = None,
+    other_sizes: Iterable[int] = (),
+    **arguments: Any,
+) -> None:
+    """Raise the InputError that `create_model` would, or a forward pass at any of `other_sizes`.
+
+    It runs one image on the CPU, which is quicker than loading torch's meta kernels.
+    """
+    architecture = _architecture(backbone, **arguments)
+    with torch.random.fork_rng(devices=[]):
+        network = Network(architecture, _weights(backbone, pretrained, weights), blank=True)
+    for size in set(other_sizes) - {network.image_size}:
+        try:
+            features = backbones.probe(network.backbone.eval(), backbone, size)
+        except InputError as error:
+            raise InputError(
+                f"{backbone}, built for {network.image_size} px, does not also run at {size} px. "
+                "Train it at one size, without schedule.start_size."
+            ) from error
+        _check_positions(architecture, features.shape[1:], size)
+
+
+def _architecture(
+    backbone: str,
+    num_classes: int,
+    normalizer: str = "legendre",
+    last_stride: int = 2,
+    channels: int = 256,
+    image_size: int | None = None,
+    **head_options: Any,
+) -> Architecture:
     config = backbones.pretrained_config(backbone)
-    normalizer = heads.head_name(normalizer)
-    architecture = Architecture(
+    return Architecture(
         # With its tag, since timm's default tag may change.
         backbone=f"{config.architecture}.{config.tag}" if config.tag else backbone,
         num_classes=num_classes,
-        normalizer=normalizer,
-        head_options=heads.head_options(normalizer, head_options),
+        normalizer=heads.head_name(normalizer),
+        head_options=heads.strict_head_options(normalizer, head_options),
         last_stride=last_stride,
         channels=channels,
         image_size=config.input_size[-1] if image_size is None else image_size,
     )
-    if weights is None and pretrained:
-        weights = backbones.fetch_weights(backbone)
-    return Network(architecture, None if weights is None else Path(weights).expanduser())
 
 
-def check_model(backbone: str, *, num_classes: int, **arguments: Any) -> None:
-    """Raise the InputError that `create_model` would, and leave torch's random state alone."""
-    with torch.random.fork_rng(devices=[]):
-        create_model(backbone, num_classes=min(num_classes, 2), **arguments)
+def _weights(backbone: str, pretrained: bool, weights: Path | str | None) -> Path | None:
+    if weights is not None:
+        return Path(weights).expanduser()
+    return backbones.fetch_weights(backbone) if pretrained else None
 
 
-@torch.enable_grad()
-def _backbone(architecture: Architecture, weights: Path | None) -> tuple[nn.Module, torch.Size]:
-    """The backbone, and the shape (C, H, W) of its feature map."""
-    name, size = architecture.backbone, architecture.image_size
-    backbone, mismatch = backbones.build(name, size, weights)
-    backbone.eval()
-    image = torch.zeros(1, 3, size, size)
-    try:
-        features = feature_map(backbone, image)
-    except (RuntimeError, AssertionError) as error:
-        raise backbones.size_error(name, size, error) from error
-    drop_unused(backbone, features)
-    if weights:
-        mismatch.refuse(backbone, name, weights)
-    if architecture.last_stride == 1:
-        if not remove_last_stride(backbone, image):
-            raise InputError(
-                f"{name} cannot run its last stage at stride 1. Leave last_stride at 2."
-            )
-        features = feature_map(backbone, image)
-    return backbone, features.shape[1:]
+def _check_positions(architecture: Architecture, shape: torch.Size, image_size: int) -> None:
+    if shape[1:] == (1, 1) and architecture.normalizer != "gap":
+        raise InputError(
+            f"{architecture.backbone} leaves one position of a {image_size} px image. Its "
+            "covariance is zero, so nothing could be learnt. Raise the image size, or set "
+            "model.last_stride to 1."
+        )
+
+
+@torch.no_grad()
+def _pooled_width(pooling: nn.Module, shape: tuple[int, ...]) -> int:
+    features = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    return pooling.eval()(features).shape[1]
 
 
 def _reduction(width: int, channels: int) -> nn.Sequential:

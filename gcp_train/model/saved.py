@@ -66,7 +66,7 @@ def load_model(path: Path | str) -> Network:
         ) from error
 
     with torch.random.fork_rng(devices=[]):
-        network = Network(architecture)
+        network = Network(architecture, blank=True)
     try:
         network.load_state_dict(load_file(file))
     except RuntimeError as error:
