@@ -47,6 +47,13 @@ class Chart:
         """φ′(l)."""
         return point.pow(self.beta - 1)
 
+    def feature(self, point: Tensor) -> Tensor:
+        """½·weight·φ(l), in which a classifier's logits are affine."""
+        return self.weigh(self.flatten(point.log())) / 2
+
+    def feature_slope(self, point: Tensor) -> Tensor:
+        return self.weigh(self.slope(point)) / 2
+
     def exp(self, point: Tensor, vector: Tensor) -> Tensor:
         return (point.log() + self.unflatten(vector / point)).exp()
 

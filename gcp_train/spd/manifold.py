@@ -22,6 +22,10 @@ class Geometry:
     chart: Chart
     form: Matrices | Factors
 
+    def on_factors(self) -> "Geometry":
+        """The same geometry, with Cholesky factors as its points."""
+        return replace(self, form=Factors(self.form.check))
+
     def inner(self, x: Tensor, u: Tensor, v: Tensor | None = None, keepdim: bool = False) -> Tensor:
         """⟨u, v⟩ at x, or ⟨u, u⟩ without v: (...)."""
         factor, *vectors = self._read(x, vectors=(u,) if v is None else (u, v))
