@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from gcp_train.data.images import read_image
+
 # Each is CC0 or in the public domain; docs/data.md credits them.
 PHOTOGRAPHS = {
     "astronaut": "astronaut.png",
@@ -23,12 +25,16 @@ PATCHES = {"train": 64, "val": 25}
 BANDS = {"train": (0, 2, 4), "val": (1, 3)}
 
 
+def read_photograph(name: str) -> Image.Image:
+    with files("skimage").joinpath("data", PHOTOGRAPHS[name]).open("rb") as stream:
+        return read_image(stream)
+
+
 def write_patches(dest: Path) -> None:
     """Write `dest/{train,val}/CLASS/TOP-LEFT.png`. A patch's class is its photograph."""
     generator = np.random.default_rng(0)
-    for name, file in PHOTOGRAPHS.items():
-        with files("skimage").joinpath("data", file).open("rb") as stream:
-            photograph = Image.open(stream).convert("RGB")
+    for name in PHOTOGRAPHS:
+        photograph = read_photograph(name)
         band = photograph.width // 5
         for split, count in PATCHES.items():
             folder = dest / split / name
