@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +44,9 @@ class Architecture:
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
-            if not isinstance(value, int) or not low <= value <= high:
+            if not isinstance(value, Integral) or not low <= int(value) <= high:
                 raise InputError(f"{name} is {value!r}. Give a whole number from {low} to {high}.")
+            object.__setattr__(self, name, int(value))  # JSON refuses NumPy's integers.
 
 
 class Network(nn.Module):

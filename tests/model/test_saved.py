@@ -3,6 +3,7 @@ import os
 import socket
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors import safe_open
@@ -19,7 +20,7 @@ IMAGES = torch.randn(4, 3, 64, 64, generator=torch.Generator().manual_seed(0))
 
 def trained(backbone="test_resnet", **arguments):
     network = create_model(
-        backbone, num_classes=3, pretrained=False, channels=8, image_size=64, **arguments
+        backbone, num_classes=np.int64(3), pretrained=False, channels=8, image_size=64, **arguments
     )
     network(IMAGES).square().mean().backward()
     torch.optim.Adam(network.parameters()).step()
