@@ -29,7 +29,7 @@ def cascade(eps: float) -> Normalizer:
     def scales_over_x(x: Term) -> list[Any]:
         w: list[Any] = [1.0]
         for z in scales(x)[:-1]:
-            w.append(-(GAIN**2) / 4 * (w[-1] * z) + GAIN * w[-1])
+            w.append((-(GAIN**2) / 4 * (w[-1] * z) + GAIN * w[-1]).whole())
         return w
 
     grid = np.geomspace(eps / 100, 1, 2000)

@@ -94,7 +94,8 @@ class Term:
     __array_ufunc__ = None  # NumPy's scalars defer to the reflected operators
 
     def __init__(self, steps: list[Step], weights: dict[int, float], constant: float = 0) -> None:
-        self.steps, self.weights, self.constant = steps, weights, float(constant)
+        self.steps, self.constant = steps, float(constant)
+        self.weights = {number: weight for number, weight in weights.items() if weight} or {0: 0}
 
     def __add__(self, other: Term | float) -> Term:
         if not isinstance(other, Term):
@@ -107,12 +108,16 @@ class Term:
 
     def __mul__(self, other: Term | float) -> Term:
         if isinstance(other, Term):
-            return self._record(Product((self.computed(), other.computed())))
+            # Constants stay out of the product. Most of a covariance's spectrum is near zero, and
+            # beside a multiple of I it would be lost to rounding.
+            (left, a), (right, b) = self._single_step(), other._single_step()
+            cross = self * other.constant + (other - other.constant) * self.constant
+            return self._record(Product((left, right))) * (a * b) + cross
         weights = {number: weight * float(other) for number, weight in self.weights.items()}
         return Term(self.steps, weights, self.constant * other)
 
     def __rtruediv__(self, other: float) -> Term:
-        return self._record(Inverse((self.computed(),))) * other
+        return self._record(Inverse(tuple(self.whole().weights))) * other
 
     def __truediv__(self, other: float) -> Term:
         return self * (1 / other)
@@ -125,15 +130,18 @@ class Term:
 
     __radd__, __rmul__ = __add__, __mul__
 
-    def computed(self) -> int:
-        """The number of the step that holds this term. Later sums start from that step."""
-        if self.constant or list(self.weights.values()) != [1]:
-            self.weights, self.constant = self._record(self.as_sum()).weights, 0
-        return next(iter(self.weights))
+    def whole(self) -> Term:
+        """This term as one step, constant included: for values far smaller than their constant."""
+        return self._record(self.as_sum())
+
+    def _single_step(self) -> tuple[int, float]:
+        """This term without its constant, as a step and its weight. Later sums start from there."""
+        if len(self.weights) > 1:
+            self.weights = self._record((self - self.constant).as_sum()).weights
+        return next(iter(self.weights.items()))
 
     def as_sum(self) -> Sum:
-        weights = {number: weight for number, weight in self.weights.items() if weight} or {0: 0}
-        return Sum(tuple(weights), tuple(weights.values()), self.constant)
+        return Sum(tuple(self.weights), tuple(self.weights.values()), self.constant)
 
     def _record(self, step: Step) -> Term:
         self.steps.append(step)

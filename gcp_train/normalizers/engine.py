@@ -1,6 +1,8 @@
 """Normalizers at work: on features, in Gram or dense form, and on ready matrices."""
 
+import json
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from torch import Tensor
@@ -12,14 +14,19 @@ from gcp_train.normalizers.normalizer import Normalizer
 from gcp_train.normalizers.passes import Saved, differentiable
 from gcp_train.normalizers.precision import working_dtype
 from gcp_train.normalizers.triangle import pack, unpack
-from gcp_train.settings.heads import find_head, strict_head_options
+from gcp_train.settings.heads import Head, find_head, strict_head_options
 
 
 def create_normalizer(name: str, **options: Any) -> Normalizer:
     head = find_head(name)
     if not head.matrix_function:
         raise InputError(f"{name} is no matrix function. Use it through CovariancePooling.")
-    return head.factory()(**strict_head_options(name, options))
+    return _built(head, json.dumps(strict_head_options(name, options)))
+
+
+@lru_cache(maxsize=256)
+def _built(head: Head, options: str) -> Normalizer:
+    return head.factory()(**json.loads(options))
 
 
 def normalize(matrices: Tensor, name: str = "legendre", **options: Any) -> Tensor:

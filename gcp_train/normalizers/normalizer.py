@@ -41,16 +41,19 @@ class Normalizer:
     quotient: MatrixFunction  # (f(x) − f(0))/x
     power: float = 0  # 0 stands for the log
 
+    def function(self, gram: bool) -> MatrixFunction:
+        return self.quotient if gram else self.rise
+
     def products(self, gram: bool) -> int:
-        return (self.quotient if gram else self.rise).products
+        return self.function(gram).products
 
     def value(self, moments: Tensor, gram: bool) -> tuple[Tensor, Tensor, Saved]:
         """From A, (M, c) such that the result is M + c·I. From ZᵀZ, such that it is ZMZᵀ + c·I."""
         scale = self.scale(moments)
         unit = moments / scale
-        core, saved = (self.quotient if gram else self.rise).value(unit)
-        if exponent := self.power - int(gram):
-            core *= scale**exponent
+        core, saved = self.function(gram).value(unit)
+        if gram or self.power:
+            core *= scale ** (self.power - int(gram))
             saved = [core, *saved]
         offset = self.at_zero * scale**self.power if self.power else self.at_zero + scale.log()
         return core, offset, [scale, unit, *saved]
@@ -60,32 +63,25 @@ class Normalizer:
 
     def dense_gradient(self, saved: Saved, gradient: Tensor) -> Tensor:
         """The gradient of A, from the symmetric gradient S of the result."""
-        return self._moments_gradient(self.rise, self.power, saved, gradient, trace(gradient))
+        return self._moments_gradient(saved, gradient, trace(gradient), gram=False)
 
     def gram_gradient(
         self, saved: Saved, gradient: Tensor, offset_gradient: Tensor
     ) -> tuple[Tensor, Tensor]:
         """From ZᵀSZ and tr S, (P, R) such that the gradient of Z is 2(SZP + ZR)."""
-        exponent = self.power - 1
-        return saved[2], self._moments_gradient(
-            self.quotient, exponent, saved, gradient, offset_gradient
-        )
+        return saved[2], self._moments_gradient(saved, gradient, offset_gradient, gram=True)
 
     def _moments_gradient(
-        self,
-        function: MatrixFunction,
-        exponent: float,
-        saved: Saved,
-        gradient: Tensor,
-        offset_gradient: Tensor,
+        self, saved: Saved, gradient: Tensor, offset_gradient: Tensor, gram: bool
     ) -> Tensor:
         """Through M = ρ^exponent·function(moments/ρ) and through c."""
         scale, unit, *rest = saved
+        function, exponent = self.function(gram), self.power - int(gram)
         # ρ times the gradient of ρ, which reaches the result by way of c, the factor and the unit.
         pull = offset_gradient
         if self.power:
             pull = pull * self.power * self.at_zero * scale**self.power
-        if exponent:
+        if gram or self.power:
             pull = pull + exponent * inner(gradient, rest.pop(0))
         result = function.derivative(rest, gradient).mul_(scale ** (exponent - 1))
         scale_gradient = pull / scale - inner(result, unit)

@@ -51,7 +51,7 @@ _RULES: dict[str, Rule] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Head:
     """`path` leads to a function of the options that returns a Normalizer. For a head that is no
     matrix function it also takes `channels`, and returns a module from (B, d, N) to (B, features).
