@@ -86,6 +86,11 @@ def cholesky_features(geometry: Geometry, matrices: Tensor) -> Tensor:
     return pack(with_diagonal(upper, geometry.chart.feature(diagonal(upper))))
 
 
+def group_size(matrices: Tensor) -> int:
+    """How many classes a curved metric takes at once for this batch."""
+    return max(1, _ENTRIES // max(1, matrices.numel()))
+
+
 def _spectral(chart: Chart, matrices: Tensor) -> Tensor:
     """(S^β − I)/β, or log S at β = 0."""
     result = matrix_function(
@@ -145,7 +150,7 @@ class _Curved(nn.Module):
 
     def forward(self, matrices: Tensor) -> Tensor:
         Matrices().read(matrices.detach())
-        size = max(1, _ENTRIES // max(1, matrices.numel()))
+        size = group_size(matrices)
         weights = (self.prototypes, self.directions)
         groups = list(zip(*(each.to(matrices.dtype).split(size) for each in weights), strict=True))
         # Recomputing each group in the backward pass keeps memory from growing with the classes.

@@ -22,6 +22,8 @@ from gcp_train.spd.forms import diagonal, with_diagonal
 from gcp_train.spd.layers import GyroBlock, ResidualBlock, SPDNetBlock
 from gcp_train.spd.manifold import geometry
 
+_LEAST_EPS = 1e-6
+
 
 class CholeskyHead(nn.Module):
     """Features (B, d, N) → the factor's triangle, with its diagonal in the metric's chart."""
@@ -44,6 +46,11 @@ class CholeskyHead(nn.Module):
                 dim = size
 
     def forward(self, features: Tensor) -> Tensor:
+        if self.eps < _LEAST_EPS and features.dtype != torch.float64:
+            raise InputError(
+                f"A ridge of {self.eps:g} is lost to float32's rounding, and the factorization "
+                f"would fail. Use an eps of at least {_LEAST_EPS:g}."
+            )
         if not self.blocks:
             return differentiable(_FromFeatures(self.geometry.chart, self.eps), features)
         matrices = covariance(features)

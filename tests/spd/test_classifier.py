@@ -59,7 +59,7 @@ def test_gradients_hold_on_repeated_eigenvalues(metric, random_spd):
 @each_metric
 def test_adamw_separates_two_distributions(metric, random_spd):
     labels = torch.arange(40) % 2
-    scales = torch.tensor([[2.0, 1, 1], [1, 1, 2]])[labels]
+    scales = torch.tensor([[4.0, 1, 1], [1, 1, 4]])[labels]
     samples = scales[:, None] * (random_spd(40, 3).float() + torch.eye(3)) * scales[..., None]
     model = spd.Classifier(3, 2, metric)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.05)

@@ -122,6 +122,11 @@ def test_the_meta_device_gives_the_width(blocks):
         assert pooling(torch.ones(1, 8, 2, 2)).shape == width
 
 
+def test_a_ridge_that_float32_cannot_hold_is_refused():
+    with pytest.raises(InputError, match="at least 1e-06"):
+        CovariancePooling("pcm", eps=1e-9)(torch.randn(1, 8, 2, 2))
+
+
 def test_blocks_need_the_number_of_channels():
     with pytest.raises(InputError, match="channels"):
         CovariancePooling("pcm", blocks="gyro")
