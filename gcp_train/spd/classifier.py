@@ -15,6 +15,7 @@ from gcp_train.errors import InputError, suggestion
 from gcp_train.normalizers.precision import in_full_precision, no_autocast
 from gcp_train.normalizers.spectral import matrix_function
 from gcp_train.normalizers.triangle import pack
+from gcp_train.spd import coordinates
 from gcp_train.spd.chart import EXPONENTS, Chart, chart
 from gcp_train.spd.forms import (
     Matrices,
@@ -24,7 +25,6 @@ from gcp_train.spd.forms import (
     require_symmetric,
     with_diagonal,
 )
-from gcp_train.spd.manifold import Geometry
 
 # The spectral metrics apply a Cholesky metric's chart to the eigenvalues.
 SPECTRAL = {"lem": "lcm", "pem": "pcm"}
@@ -80,12 +80,6 @@ class Classifier(nn.Module):
         return f"{self.dim}, {self.num_classes}, metric={self.metric!r}"
 
 
-def cholesky_features(geometry: Geometry, matrices: Tensor) -> Tensor:
-    """The vectors (..., d(d+1)/2) in which a Cholesky metric's logits are affine."""
-    upper = geometry.form.read(matrices).mT
-    return pack(with_diagonal(upper, geometry.chart.feature(diagonal(upper))))
-
-
 def group_size(matrices: Tensor) -> int:
     """How many classes a curved metric takes at once for this batch."""
     return max(1, _ENTRIES // max(1, matrices.numel()))
@@ -122,7 +116,10 @@ class _Flat(nn.Linear):
 
 class _Cholesky(_Flat):
     def features(self, matrices: Tensor) -> Tensor:
-        return cholesky_features(Geometry(self.chart, Matrices()), matrices)
+        require_symmetric(matrices)
+        result = coordinates.of_matrices(self.chart, matrices)
+        require_definite(result.detach().sum(-1).isfinite())
+        return result
 
     def coefficients(self, directions: Tensor) -> Tensor:
         return pack(directions.mT)

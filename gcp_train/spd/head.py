@@ -4,20 +4,13 @@ Pooled covariances are singular, so every factorization is of A + ε·tr(A)·I. 
 values: a NaN passes through, for the trainer to report.
 """
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
 from gcp_train.errors import InputError
-from gcp_train.normalizers.covariance import TRACE_FLOOR, centred, covariance, floored_trace
-from gcp_train.normalizers.linalg import inner
-from gcp_train.normalizers.passes import Saved, differentiable
-from gcp_train.normalizers.triangle import pack, unpack
+from gcp_train.normalizers.covariance import covariance, floored_trace
 from gcp_train.settings.heads import parse_blocks
-from gcp_train.spd import ridge_cholesky
-from gcp_train.spd.chart import Chart
-from gcp_train.spd.classifier import cholesky_features
+from gcp_train.spd import coordinates
 from gcp_train.spd.forms import diagonal, with_diagonal
 from gcp_train.spd.layers import GyroBlock, ResidualBlock, SPDNetBlock
 from gcp_train.spd.manifold import geometry
@@ -52,40 +45,16 @@ class CholeskyHead(nn.Module):
                 f"would fail. Use an eps of at least {_LEAST_EPS:g}."
             )
         if not self.blocks:
-            return differentiable(_FromFeatures(self.geometry.chart, self.eps), features)
+            return coordinates.of_features(self.geometry.chart, features, self.eps)
         matrices = covariance(features)
         for block in self.blocks:
             # A ridge would lift every eigenvalue above ReEig's floor, and leave that block linear.
             matrices = block(matrices if isinstance(block, SPDNetBlock) else self._ridged(matrices))
-        return cholesky_features(self.geometry, self._ridged(matrices))
+        return coordinates.of_matrices(self.geometry.chart, self._ridged(matrices))
 
     def _ridged(self, matrices: Tensor) -> Tensor:
         ridge = self.eps * floored_trace(matrices)[..., 0]
         return with_diagonal(matrices, diagonal(matrices) + ridge)
-
-
-@dataclass(frozen=True)
-class _FromFeatures:
-    """The head without blocks, which never needs the covariance itself."""
-
-    chart: Chart
-    eps: float
-
-    def forward(self, features: Tensor) -> tuple[Tensor, Saved]:
-        z = centred(features)
-        trace = inner(z, z)
-        upper, saved = ridge_cholesky.factorize(z, self.eps * trace.clamp_min(TRACE_FLOOR))
-        result = pack(with_diagonal(upper, self.chart.feature(diagonal(upper))))
-        return result, [z, trace, upper, *saved]
-
-    def backward(self, saved: Saved, gradient: Tensor) -> Tensor:
-        z, trace, upper, *rest = saved
-        gradient = unpack(gradient, z.shape[1])
-        diagonal(gradient).mul_(self.chart.feature_slope(diagonal(upper)))
-        result, ridge_gradient = ridge_cholesky.gradients(upper, rest, gradient)
-        result.addcmul_(z, torch.where(trace > TRACE_FLOOR, ridge_gradient / trace, 0))
-        # Like Z, this sums to zero over the positions, so the centring leaves it as it is.
-        return result.mul_(z.shape[2] ** -0.5)
 
 
 def pcm(channels: int | None, theta: float, eps: float, blocks: str) -> CholeskyHead:

@@ -56,6 +56,11 @@ def test_gradients_hold_on_repeated_eigenvalues(metric, random_spd):
     assert torch.autograd.gradcheck(lambda x, *_: model(x), [samples, *model.parameters()])
 
 
+def test_gradients_hold_across_the_blocks_of_a_large_factor(random_spd):
+    samples = random_spd(2, 75).requires_grad_()
+    assert torch.autograd.gradcheck(spd.Classifier(75, 2).double(), samples, fast_mode=True)
+
+
 @each_metric
 def test_adamw_separates_two_distributions(metric, random_spd):
     labels = torch.arange(40) % 2
