@@ -11,12 +11,13 @@ import torch
 
 from gcp_train.data import ffcv_runtime
 from gcp_train.data.beton import JPEG, Beton
-from gcp_train.data.ffcv_runtime import AllocationQuery, Compiler, Operation, ctypes_imdecode
+from gcp_train.data.ffcv_runtime import AllocationQuery, Operation, ctypes_imdecode
 from gcp_train.data.plan import Plan
 from gcp_train.data.prepared import damaged
 from gcp_train.data.resample import resized_crop
 
 _CHUNK = 4096  # samples whose crops are drawn at once
+_resized_crop = resized_crop.ctypes
 
 
 class FfcvLoader:
@@ -56,32 +57,26 @@ class PlannedDecoder(Operation):
         return state, (AllocationQuery(shape, byte), AllocationQuery((), byte))
 
     def generate_code(self) -> Callable[..., Any]:
-        each = Compiler.get_iterator()
+        return _decode_batch
 
-        def decode(positions: Any, memory: Any, table: Any, storage: Any) -> Any:
-            (out, failed), file = memory, storage[0]
-            for i in each(len(positions)):
-                failed[i] = _decode_one(file, table[positions[i]], out[i])
-            return out, failed
 
-        decode.is_parallel = True  # type: ignore[attr-defined]
-        return decode
+def _decode_batch(positions: Any, buffers: Any, table: Any, storage: Any) -> Any:
+    (out, failed), file = buffers, storage[0]
+    for i in numba.prange(len(positions)):
+        failed[i] = _decode_one(file, table[positions[i]], out[i])
+    return out, failed
 
 
 @numba.njit
 def _decode_one(file: np.ndarray, row: np.ndarray, out: np.ndarray) -> bool:
     """Fill `out` (S, S, 3) as a row of the table says. Returns whether the JPEG is damaged."""
-    mode, offset, size, height, width, top, left, crop_height, crop_width, flip = row
-    stride, data = 3 * width, file[offset : offset + size]
-    start = top * stride + 3 * left
-    if mode != JPEG:
-        resized_crop(data[start:], stride, crop_height, crop_width, flip, out)
-        return False
-    pixels = np.empty(height * stride, np.uint8)
-    source, target = data.ctypes.data, pixels.ctypes.data
-    if ctypes_imdecode(
-        source, size, height, width, target, height, width, 0, 0, 1, 1, False, False
-    ):
-        return True
-    resized_crop(pixels[start:], stride, crop_height, crop_width, flip, out)
+    mode, offset, length, height, width, top, left, crop_height, crop_width, flip = row
+    stride, image = 3 * width, file[offset:]
+    if mode == JPEG:
+        jpeg, image = image.ctypes.data, np.empty(height * stride, np.uint8)
+        whole = height, width, 0, 0, 1, 1, False, False  # no crop, scale or flip
+        if ctypes_imdecode(jpeg, length, height, width, image.ctypes.data, *whole):
+            return True
+    corner = image[top * stride + 3 * left :]
+    _resized_crop(corner.ctypes, stride, crop_height, crop_width, flip, out.ctypes, len(out))
     return False

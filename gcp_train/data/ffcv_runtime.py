@@ -1,25 +1,31 @@
 """FFCV 1.0.2, made safe to run inside a trainer. All that reaches into its internals is here."""
 
-from collections.abc import Generator
+import threading
+from collections.abc import Callable, Generator
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
 import numba
 import numpy as np
+import torch
 
 from gcp_train.data.beton import Beton
 from gcp_train.errors import InputError
 
+# On import, FFCV sets torch to one thread and spends seconds compiling a Dict of two entries.
+_threads = torch.get_num_threads()
 try:
-    # On import, FFCV sets torch to one thread and spends seconds compiling a two-entry Dict.
-    with patch("torch.set_num_threads"), patch("numba.typed.Dict", dict):
+    with patch("numba.typed.Dict", dict):
         import ffcv
 except (ImportError, OSError) as error:
     raise InputError(
         f"FFCV does not load on this machine ({error}). Every node needs its OpenCV and "
         "TurboJPEG libraries. Install them, or give the images themselves to --data."
     ) from error
+finally:
+    torch.set_num_threads(_threads)
 
 from ffcv.libffcv import ctypes_imdecode
 from ffcv.loader import epoch_iterator
@@ -29,7 +35,7 @@ from ffcv.pipeline.allocation_query import AllocationQuery
 from ffcv.pipeline.compiler import Compiler
 from ffcv.pipeline.operation import Operation
 
-__all__ = ["AllocationQuery", "Compiler", "Operation", "ctypes_imdecode", "open_file", "run"]
+__all__ = ["AllocationQuery", "Operation", "ctypes_imdecode", "open_file", "run"]
 
 # It would set torch's thread count again in every epoch.
 compiler.ch = SimpleNamespace(set_num_threads=lambda count: None)
@@ -39,11 +45,15 @@ epoch_iterator.IS_CUDA = False
 
 def open_file(beton: Beton, decoder: Operation, threads: int) -> ffcv.Loader:
     """An FFCV Loader that passes the file's images through `decoder`."""
-    with patch("ffcv.loader.loader.OSCacheManager", _MappedFile):
+    threads = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    with (
+        patch("ffcv.loader.loader.OSCacheManager", _MappedFile),
+        patch.object(Compiler, "compile", lambda code: _compiled(code, parallel=threads > 1)),
+    ):
         loader = ffcv.Loader(
             str(beton.path),
             batch_size=1,
-            num_workers=min(threads, numba.config.NUMBA_NUM_THREADS),  # type: ignore[attr-defined]
+            num_workers=threads,
             os_cache=True,
             seed=0,  # or it draws one from NumPy's global generator
             indices=[],
@@ -71,6 +81,12 @@ def run(loader: ffcv.Loader, table: np.ndarray, batch_size: int) -> Generator[An
         epoch.stop()
 
 
+@cache
+def _compiled(code: Callable[..., Any], parallel: bool) -> Callable[..., Any]:
+    """Once for all Loaders, where FFCV would compile for each."""
+    return numba.njit(code, nogil=True, parallel=parallel)
+
+
 class _MappedFile(OSCacheManager):
     """Leaves out the tables of pages, which cost seconds and 670 MB on ImageNet."""
 
@@ -87,6 +103,12 @@ class _Epoch(epoch_iterator.EpochIterator):
     """FFCV's thread, which here reports its errors and can be stopped."""
 
     error: BaseException | None = None
+    # Where numba has neither TBB nor OpenMP, two parallel loops at once abort the process.
+    _turn = threading.Lock()
+
+    def run_pipeline(self, *args: Any) -> Any:
+        with self._turn:
+            return super().run_pipeline(*args)
 
     def run(self) -> None:
         try:

@@ -1,25 +1,27 @@
 """The resized crop of `crop.py` as a numba kernel, since FFCV's threads cannot call torch.
 
-FFCV's own resize is another filter (area interpolation), and several times slower.
+FFCV's own resize is another filter, area interpolation, and several times slower at shrinking.
+An image here is a flat array of RGB bytes whose rows lie `stride` apart.
 """
 
 import numba
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-# Weights are in 256ths, so that a weighted sum of bytes fits 16 bits.
-_HALVES = np.uint64(0x0080_0080_0080_0080)
+# Weights are in 256ths, so that a weighted sum of bytes fits 16 bits. A half rounds it.
+_HALF = 128
+_HALVES = np.uint64(_HALF * 0x0001_0001_0001_0001)
 
 
 @numba.njit(error_model="numpy")
-def _filter(length: int, size: int) -> np.ndarray:
-    """Antialiased bilinear weights, (size, 1 + taps): a row is its first pixel, then weights."""
+def _filter(length: int, size: int, flip: int) -> np.ndarray:
+    """Antialiased bilinear weights, (1 + taps, size): each output's first input, then weights."""
     scale = length / size
     radius = max(scale, 1.0)
     taps = min(int(np.ceil(2 * radius)), length)
-    table = np.empty((size, 1 + taps), np.uint64)
+    table = np.empty((1 + taps, size), np.uint64)
     for i in range(size):
-        centre = (i + 0.5) * scale - 0.5
+        centre = (size - i - 0.5 if flip else i + 0.5) * scale - 0.5
         first = min(max(int(np.floor(centre - radius)) + 1, 0), length - taps)
         total = 0.0
         for k in range(taps):
@@ -28,37 +30,79 @@ def _filter(length: int, size: int) -> np.ndarray:
         running, given = 0.0, 0
         for k in range(taps):
             running += max(radius - abs(first + k - centre), 0.0)
-            table[i, 1 + k] = int(256 * running / total + 0.5) - given
-            given += int(table[i, 1 + k])
-        table[i, 0] = first
+            weight = int(256 * running / total + 0.5) - given
+            table[1 + k, i] = weight
+            given += weight
+        table[0, i] = first
     return table
 
 
-@numba.njit(error_model="numpy", nogil=True)
-def resized_crop(
-    pixels: np.ndarray, stride: int, height: int, width: int, flip: bool, out: np.ndarray
-) -> None:
-    """Fill `out` (S, S, 3) from `height` rows of `width` RGB pixels, `stride` bytes apart."""
-    size, out = len(out), out.reshape(len(out), -1)
-    rows, columns = _filter(height, size), _filter(width, size)
-    line, narrow = np.empty(4 * width + 4, np.uint16), np.empty(4 * size + 4, np.uint16)
-    # A pixel read as one 64-bit word: one product then weighs its three channels.
-    words = as_strided(line.view(np.uint64), (width,), (6,))
-    sums = as_strided(narrow.view(np.uint64), (size,), (6,))
-    for y in range(size):
+@numba.njit(error_model="numpy")
+def _down(image: np.ndarray, stride: int, width: int, table: np.ndarray, out: np.ndarray) -> None:
+    sums = np.empty(3 * width, np.uint16)
+    for y in range(table.shape[1]):
         for j in range(3 * width):
-            line[j] = 128
-        for k in range(rows.shape[1] - 1):
-            source, weight = pixels[(int(rows[y, 0]) + k) * stride :], np.uint16(rows[y, 1 + k])
+            sums[j] = _HALF
+        for k in range(len(table) - 1):
+            row, weight = image[(np.int64(table[0, y]) + k) * stride :], np.uint16(table[1 + k, y])
             for j in range(3 * width):
-                line[j] += weight * source[j]
+                sums[j] += weight * row[j]
+        row = out[y * 3 * width :]
         for j in range(3 * width):
-            line[j] >>= 8
-        for x in range(size):
-            column = columns[np.uint64(size - 1 - x if flip else x)]
-            total = _HALVES
-            for k in range(len(column) - 1):
-                total += column[k + 1] * words[column[0] + np.uint64(k)]
-            sums[x] = total
+            row[j] = sums[j] >> 8
+
+
+@numba.njit(error_model="numpy")
+def _across(
+    image: np.ndarray, stride: int, height: int, width: int, table: np.ndarray, out: np.ndarray
+) -> None:
+    taps, size = len(table) - 1, table.shape[1]
+    line, sums = np.empty(4 * width + 4, np.uint16), np.empty(4 * size + 4, np.uint16)
+    # A pixel read as one 64-bit word: one product then weighs its three channels.
+    pixels = as_strided(line.view(np.uint64), (width,), (6,))
+    totals = as_strided(sums.view(np.uint64), (size,), (6,))
+    for y in range(height):
+        row = image[y * stride :]
+        for j in range(3 * width):
+            line[j] = row[j]
+        # With the number of taps a constant, LLVM unrolls the loop: over twice as fast.
+        if taps == 2:
+            _weigh(pixels, table, 2, totals)
+        elif taps == 3:
+            _weigh(pixels, table, 3, totals)
+        elif taps == 4:
+            _weigh(pixels, table, 4, totals)
+        else:
+            _weigh(pixels, table, taps, totals)
+        row = out[y * 3 * size :]
         for j in range(3 * size):
-            out[y, j] = narrow[j] >> 8
+            row[j] = sums[j] >> 8
+
+
+@numba.njit(inline="always")
+def _weigh(pixels: np.ndarray, table: np.ndarray, taps: int, totals: np.ndarray) -> None:
+    for x in range(len(totals)):
+        total = _HALVES
+        for k in range(taps):
+            total += table[1 + k, x] * pixels[table[0, x] + np.uint64(k)]
+        totals[x] = total
+
+
+# A C function, because numba would optimize an ordinary one again inside each caller.
+@numba.cfunc("void(voidptr, i8, i8, i8, i8, voidptr, i8)", error_model="numpy")
+def resized_crop(
+    source: int, stride: int, height: int, width: int, flip: int, target: int, size: int
+) -> None:
+    """Resize the `height` × `width` pixels at `source` to `size` × `size` at `target`."""
+    image = numba.carray(source, (height - 1) * stride + 3 * width, np.uint8)
+    out = numba.carray(target, size * size * 3, np.uint8)
+    rows, columns = _filter(height, size, np.int64(0)), _filter(width, size, flip)
+    # Resizing across is the dearer pass, so it takes its turn when there are fewer rows.
+    if height < size:
+        between = np.empty(height * 3 * size, np.uint8)
+        _across(image, stride, height, width, columns, between)
+        _down(between, 3 * size, size, rows, out)
+    else:
+        between = np.empty(size * 3 * width, np.uint8)
+        _down(image, stride, width, rows, between)
+        _across(between, 3 * width, size, width, columns, out)

@@ -23,7 +23,7 @@ def is_litter(name: str) -> bool:
 
 def subfolders(folder: Path) -> list[Path]:
     with os.scandir(folder) as entries:
-        names = [entry.name for entry in entries if entry.is_dir() and not is_litter(entry.name)]
+        names = [entry.name for entry in entries if _is_folder(entry)]
     return [folder / name for name in sorted(names)]
 
 
@@ -69,13 +69,22 @@ def read_matlab(file: Path | IO[bytes]) -> dict[str, Any]:
         raise ValueError(f"{file}: {error}") from error
 
 
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    if entry.is_file() or is_litter(entry.name):
+        return False
+    if entry.is_symlink() and not entry.is_dir() and _extension(entry) not in _IMAGES:
+        # It may have been a class or a whole split, on a disk that is not mounted here.
+        raise InputError(f"The link {entry.path} leads nowhere. Restore its target, or remove it.")
+    return entry.is_dir()
+
+
 def _is_image(entry: os.DirEntry[str]) -> bool:
     if is_litter(entry.name) or entry.is_dir():
         return False
-    extension = entry.name.rpartition(".")[2].lower()
-    if extension in _IMAGES:
+    if (extension := _extension(entry)) in _IMAGES:
         return True
-    if entry.is_symlink() and not entry.is_file() and "." not in entry.name:
-        # It may have been a class or a whole split, on a disk that is not mounted here.
-        raise InputError(f"The link {entry.path} leads nowhere. Restore its target, or remove it.")
     return extension not in _SIDECARS and entry.is_file() and is_image(Path(entry.path))
+
+
+def _extension(entry: os.DirEntry[str]) -> str:
+    return entry.name.rpartition(".")[2].lower()
