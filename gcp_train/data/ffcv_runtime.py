@@ -19,6 +19,13 @@ _threads = torch.get_num_threads()
 try:
     with patch("numba.typed.Dict", dict):
         import ffcv
+        from ffcv.libffcv import ctypes_imdecode
+        from ffcv.loader import epoch_iterator
+        from ffcv.memory_managers.os_cache import OSCacheContext, OSCacheManager
+        from ffcv.pipeline import PipelineSpec, compiler
+        from ffcv.pipeline.allocation_query import AllocationQuery
+        from ffcv.pipeline.compiler import Compiler
+        from ffcv.pipeline.operation import Operation
 except (ImportError, OSError) as error:
     raise InputError(
         f"FFCV does not load on this machine ({error}). Every node needs its OpenCV and "
@@ -26,14 +33,6 @@ except (ImportError, OSError) as error:
     ) from error
 finally:
     torch.set_num_threads(_threads)
-
-from ffcv.libffcv import ctypes_imdecode
-from ffcv.loader import epoch_iterator
-from ffcv.memory_managers.os_cache import OSCacheContext, OSCacheManager
-from ffcv.pipeline import PipelineSpec, compiler
-from ffcv.pipeline.allocation_query import AllocationQuery
-from ffcv.pipeline.compiler import Compiler
-from ffcv.pipeline.operation import Operation
 
 __all__ = ["AllocationQuery", "Operation", "ctypes_imdecode", "open_file", "run"]
 

@@ -4,6 +4,8 @@ FFCV's own resize is another filter, area interpolation, and several times slowe
 An image here is a flat array of RGB bytes whose rows lie `stride` apart.
 """
 
+from ctypes import c_void_p
+
 import numba
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,7 +15,7 @@ _HALF = 128
 _HALVES = np.uint64(_HALF * 0x0001_0001_0001_0001)
 
 
-@numba.njit(error_model="numpy")
+@numba.njit("u8[:, ::1](i8, i8, i8)", error_model="numpy")
 def _filter(length: int, size: int, flip: int) -> np.ndarray:
     """Antialiased bilinear weights, (1 + taps, size): each output's first input, then weights."""
     scale = length / size
@@ -91,12 +93,12 @@ def _weigh(pixels: np.ndarray, table: np.ndarray, taps: int, totals: np.ndarray)
 # A C function, because numba would optimize an ordinary one again inside each caller.
 @numba.cfunc("void(voidptr, i8, i8, i8, i8, voidptr, i8)", error_model="numpy")
 def resized_crop(
-    source: int, stride: int, height: int, width: int, flip: int, target: int, size: int
+    source: c_void_p, stride: int, height: int, width: int, flip: int, target: c_void_p, size: int
 ) -> None:
     """Resize the `height` × `width` pixels at `source` to `size` × `size` at `target`."""
     image = numba.carray(source, (height - 1) * stride + 3 * width, np.uint8)
     out = numba.carray(target, size * size * 3, np.uint8)
-    rows, columns = _filter(height, size, np.int64(0)), _filter(width, size, flip)
+    rows, columns = _filter(height, size, 0), _filter(width, size, flip)
     # Resizing across is the dearer pass, so it takes its turn when there are fewer rows.
     if height < size:
         between = np.empty(height * 3 * size, np.uint8)
