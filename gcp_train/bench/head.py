@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 
 import torch
 from torch import Tensor
 
 from gcp_train.bench.memory import peak_bytes
 from gcp_train.bench.references import PlainPooling, eigh_log, legendre_recurrence, newton_schulz
-from gcp_train.bench.timing import median_seconds
+from gcp_train.bench.timing import Name, median_seconds
 from gcp_train.model.pooling import CovariancePooling, covariance
 from gcp_train.normalizers import normalize
 from gcp_train.settings.heads import find_head, head_options
@@ -18,6 +19,8 @@ RECURRENCE, NEWTON_SCHULZ, EIGH = "plain recurrence", "plain Newton-Schulz", "pl
 
 # An eigendecomposition makes the host wait for the GPU, which a CUDA graph cannot record.
 _NOT_CAPTURABLE = {EIGH, "mln", "mpn"}
+
+_TURN_SECONDS = 0.15
 
 Work = Callable[[], object]
 Contender = tuple[str, int | None]  # a name and a degree
@@ -64,7 +67,7 @@ def measure(
     timed = {(contender, False): work for contender, work in works.items()}
     if device.type == "cuda":
         timed |= {(c, True): _graphed(w) for c, w in works.items() if c[0] not in _NOT_CAPTURABLE}
-    seconds = median_seconds(timed, device, rounds, warmups=1)
+    seconds = _seconds(timed, device, rounds)
     peaks = {contender: peak_bytes(work, device) for contender, work in works.items()}
 
     def fastest(reference: Contender) -> float:
@@ -120,6 +123,21 @@ def _work(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Work:
     with torch.no_grad():
         gradient = torch.randn_like(function(inputs))
     return lambda: torch.autograd.grad(function(inputs), inputs, gradient)
+
+
+def _seconds(works: Mapping[Name, Work], device: torch.device, rounds: int) -> dict[Name, float]:
+    """Seconds per call. Quick work repeats within its turn, or it would pay for the cold caches
+    that the previous contender leaves, and on a GPU for the synchronization.
+    """
+    first = median_seconds(works, device, rounds=1, warmups=0)
+    repeats = {name: min(100, ceil(_TURN_SECONDS / time)) for name, time in first.items()}
+
+    def turn(name: Name) -> None:
+        for _ in range(repeats[name]):
+            works[name]()
+
+    turns = median_seconds({name: partial(turn, name) for name in works}, device, rounds, warmups=0)
+    return {name: time / repeats[name] for name, time in turns.items()}
 
 
 def _graphed(work: Work) -> Work:

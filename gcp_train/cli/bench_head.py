@@ -13,6 +13,8 @@ from gcp_train.errors import InputError
 from gcp_train.settings.heads import HEADS, head_name
 
 if TYPE_CHECKING:
+    import torch
+
     from gcp_train.bench.head import Row
 
 PAPER_FAMILIES = ["taylor", "pade", "legendre", "chebyshev", "laguerre"]
@@ -50,9 +52,7 @@ def run(args: Namespace) -> None:
 
     from gcp_train.bench.head import Shape, measure, with_degrees
 
-    if args.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("torch sees no GPU. Run on a GPU node, or pass --device cpu.")
-    device = torch.device("cuda" if args.device != "cpu" and torch.cuda.is_available() else "cpu")
+    device = chosen_device(args.device)
     if args.plot:  # before the long wait, in case matplotlib is missing
         from gcp_train.bench.head_plot import plot
 
@@ -81,6 +81,14 @@ def run(args: Namespace) -> None:
         print(json.dumps({"format": 1, **conditions, "rows": rows}, indent=2))
     if args.plot:
         plot(results, args.plot)
+
+
+def chosen_device(name: str) -> torch.device:
+    import torch
+
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("torch sees no GPU. Run on a GPU node, or pass --device cpu.")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 def positive(text: str) -> int:

@@ -1,6 +1,6 @@
 """The normalizers that the log approximations are compared with."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from math import log
 
 import numpy as np
@@ -13,7 +13,7 @@ from gcp_train.normalizers.lyapunov import LyapunovRoot
 from gcp_train.normalizers.normalizer import Normalizer
 from gcp_train.normalizers.polynomial import polynomial
 from gcp_train.normalizers.rational import partial_fractions
-from gcp_train.normalizers.spectral import Scalar, Spectral
+from gcp_train.normalizers.spectral import Spectral
 
 
 def none() -> Normalizer:
@@ -23,18 +23,12 @@ def none() -> Normalizer:
 
 def mln(eps: float) -> Normalizer:
     """log(A + ερI), by eigendecomposition."""
-    return _exact(log(eps), lambda x: torch.log1p(x / eps), lambda x: 1 / (x + eps), eps, 0)
+    return _Ridged(eps, 0).normalizer()
 
 
 def mpn(eps: float, power: float) -> Normalizer:
     """(A + ερI)^power, by eigendecomposition."""
-    return _exact(
-        eps**power,
-        lambda x: eps**power * torch.expm1(power * torch.log1p(x / eps)),
-        lambda x: power * (x + eps) ** (power - 1),
-        eps,
-        power,
-    )
+    return _Ridged(eps, power).normalizer()
 
 
 def isqrt(iterations: int) -> Normalizer:
@@ -68,17 +62,32 @@ def mpa() -> Normalizer:
     return LyapunovRoot(**vars(root))
 
 
-def _exact(at_zero: float, rise: Scalar, slope: Scalar, eps: float, power: float) -> Normalizer:
-    def above(least: float, function: Scalar) -> Callable[[Tensor], Tensor]:
-        return lambda x: function(x.clamp_min(least))
+@dataclass(frozen=True)
+class _Ridged:
+    """(x + ε)^power, or log(x + ε) for the power 0, where rounding can take x below 0."""
 
-    # Rounding can make an eigenvalue negative, and the quotient is 0/0 at zero.
-    tiny = 1e-8 * eps
-    return Normalizer(
-        at_zero,
-        Spectral(above(0, rise), above(0, slope)),
-        Spectral(
-            above(tiny, lambda x: rise(x) / x), above(tiny, lambda x: (slope(x) - rise(x) / x) / x)
-        ),
-        power,
-    )
+    eps: float
+    power: float
+
+    def normalizer(self) -> Normalizer:
+        return Normalizer(
+            at_zero=self.eps**self.power if self.power else log(self.eps),
+            rise=Spectral(self.rise, self.slope),
+            quotient=Spectral(self.quotient, self.quotient_slope),
+            power=self.power,
+        )
+
+    def rise(self, x: Tensor) -> Tensor:
+        growth = torch.log1p(x.clamp_min(0) / self.eps)
+        return self.eps**self.power * torch.expm1(self.power * growth) if self.power else growth
+
+    def slope(self, x: Tensor) -> Tensor:
+        return (self.power or 1) * (x.clamp_min(0) + self.eps) ** (self.power - 1)
+
+    def quotient(self, x: Tensor) -> Tensor:
+        x = x.clamp_min(1e-8 * self.eps)  # it is 0/0 at zero
+        return self.rise(x) / x
+
+    def quotient_slope(self, x: Tensor) -> Tensor:
+        x = x.clamp_min(1e-8 * self.eps)
+        return (self.slope(x) - self.quotient(x)) / x

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from gcp_train.errors import InputError
@@ -34,7 +35,11 @@ def normalize(matrices: Tensor, name: str = "legendre", **options: Any) -> Tenso
     if matrices.ndim < 2 or not matrices.shape[-1] == matrices.shape[-2] > 0:
         raise InputError(f"Expected square matrices (..., d, d), not {tuple(matrices.shape)}.")
     batch = matrices.reshape(-1, *matrices.shape[-2:]).to(working_dtype(matrices))
-    form = MatrixForm(create_normalizer(name, **options))
+    # The compiler must not trace the NumPy that finds the coefficients.
+    create = create_normalizer
+    if torch.compiler.is_compiling():
+        create = torch.compiler.disable(create)
+    form = MatrixForm(create(name, **options))
     return differentiable(form, batch).reshape(matrices.shape)
 
 

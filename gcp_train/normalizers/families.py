@@ -19,7 +19,7 @@ def taylor(degree: int) -> Normalizer:
 
 
 def pade(degree: int) -> Normalizer:
-    """The [K/2, K/2] approximant at 1: Gauss-Legendre quadrature of ∫₀¹ (x − 1)/(1 + t(x − 1)) dt."""
+    """The [K/2, K/2] approximant at 1 is the Gauss quadrature of ∫₀¹ (x − 1)/(1 + t(x − 1)) dt."""
     nodes, weights = leggauss(degree // 2)
     return partial_fractions(0, (nodes + 1) / 2, weights / 2)
 

@@ -38,7 +38,7 @@ def plus_transpose(matrices: Tensor) -> Tensor:
 
 
 def inverse(matrices: Tensor) -> Tensor:
-    """The inverses of positive definite matrices. A NaN spoils its own matrix and raises nothing."""
+    """The inverses of positive definite matrices. A NaN spoils its own and raises nothing."""
     factor = torch.linalg.cholesky_ex(matrices).L
     if eager_cpu(matrices):
         return torch.cholesky_inverse(factor).mT
@@ -49,7 +49,7 @@ def inverse(matrices: Tensor) -> Tensor:
 
 
 def diagonal(matrices: Tensor) -> Tensor:
-    """(..., n, n) → a (..., n, 1) view, to which one number per matrix, (..., 1, 1), can be added."""
+    """(..., n, n) → a (..., n, 1) view, which takes one number per matrix as (..., 1, 1)."""
     return matrices.diagonal(dim1=-2, dim2=-1).unsqueeze(-1)
 
 
