@@ -95,7 +95,7 @@ class _Progress(progress.Progress):
 
 def _summary(dataset: Dataset) -> str:
     names = ", ".join(dataset.classes[:5]) + (", ..." if dataset.classes[5:] else "")
-    held = f" ({dataset.holdout:.0%} of each class, held out)" if dataset.holdout else ""
+    held = f" ({100 * dataset.holdout:g}% of each class, held out)" if dataset.holdout else ""
     text = (
         f"Prepared {dataset.name} in {dataset.path}\n"
         f"  classes      {len(dataset.classes):,} ({names})\n"

@@ -19,7 +19,7 @@ from gcp_train.data.prepared import Storage
 from gcp_train.data.samples import ImageFiles
 from gcp_train.errors import InputError
 
-CHUNK = 32
+CHUNK = 16
 
 # An image as stored and whether it was shrunk, or why it cannot be read.
 Outcome = tuple[Encoded, bool] | UnreadableImage

@@ -1,6 +1,5 @@
 """One folder per class, with or without folders for the splits above them."""
 
-import os
 import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -27,7 +26,8 @@ def split_of(name: str) -> str | None:
 
 def class_name(text: str) -> str:
     """One spelling for a name, since macOS and Linux compose accented letters differently."""
-    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))
+    text = text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", text)
 
 
 def read(root: Path, validation: bool) -> Source:

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,7 +27,10 @@ def read(file: Path, validation: bool) -> Source:
         where = f"{file}, line {line}"
         if empty := [column for column, cell in row.items() if not cell]:
             raise InputError(f"{where}: the {empty[0]} is empty. Fill it in, or remove the row.")
-        path, label = os.path.normpath(row["path"].replace("\\", "/")), class_name(row["label"])
+        path = os.path.normpath(row["path"].replace("\\", "/"))
+        if re.search(r"[\x00-\x1f]", path + row["label"]):
+            raise InputError(f"{where}: a cell holds a line break or control character. Remove it.")
+        label = class_name(" ".join(row["label"].split()))
         if (split := split_of(row.get("split", "train"))) in (None, "trainval"):
             raise InputError(f"{where}: the split {row['split']!r} is not train, val or test.")
         if lines.setdefault(path, line) != line:
@@ -95,4 +99,4 @@ def _columns(header: list[str]) -> dict[str, int]:
 
 def _plain(label: str) -> str:
     """What is left of a label without the slips of typing and of spreadsheets."""
-    return " ".join(label.casefold().split()).removesuffix(".0")
+    return label.casefold().removesuffix(".0")
