@@ -32,5 +32,7 @@ def plot(fidelity: Fidelity, heads: dict[str, CovariancePooling], eps: float, pa
     weights = np.full_like(shares, 100 / len(shares))
     histogram.hist(shares, np.geomspace(_SMALLEST, 1, 61).tolist(), weights=weights, color="0.5")
     histogram.set(xlabel="eigenvalue x, as a share of the trace", ylabel="% of eigenvalues")
-    histogram.set_title(f"{np.mean(shares < _SMALLEST):.0%} lie below the axis", loc="left", size=9)
+    histogram.set_title(
+        f"{np.mean(shares < _SMALLEST):.0%} more are smaller still, or zero", loc="left", size=9
+    )
     figure.savefig(path, dpi=150)

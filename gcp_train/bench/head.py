@@ -11,6 +11,7 @@ from torch import Tensor
 from gcp_train.bench.memory import peak_bytes
 from gcp_train.bench.references import PlainPooling, eigh_log, legendre_recurrence, newton_schulz
 from gcp_train.bench.timing import Name, median_seconds
+from gcp_train.errors import InputError
 from gcp_train.model.pooling import CovariancePooling, covariance
 from gcp_train.normalizers import normalize
 from gcp_train.settings.heads import find_head, head_options
@@ -21,6 +22,7 @@ RECURRENCE, NEWTON_SCHULZ, EIGH = "plain recurrence", "plain Newton-Schulz", "pl
 _NOT_CAPTURABLE = {EIGH, "mln", "mpn"}
 
 _TURN_SECONDS = 0.15
+_MOST_VALUES = 1 << 30
 
 Work = Callable[[], object]
 Contender = tuple[str, int | None]  # a name and a degree
@@ -31,6 +33,13 @@ class Shape:
     batch: int
     channels: int
     positions: int | None  # None for ready matrices
+
+    def __post_init__(self) -> None:
+        if self.batch * self.channels * max(self.channels, self.positions or 0) > _MOST_VALUES:
+            raise InputError(
+                f"At {self}, a tensor has over {_MOST_VALUES:,} values, and the references keep "
+                "twenty of them. Lower --batch-size."
+            )
 
     def __str__(self) -> str:
         source = f"N = {self.positions}" if self.positions else "ready matrices"

@@ -31,12 +31,13 @@ class DropCov(nn.Module):
         weights = F.conv1d(features.mean(-1)[:, None], kernel, padding=1)[:, 0].softmax(-1)
         gains = 1 + weights
         if self.training:
-            keep = self._keep_probability(features.detach(), weights.detach())
+            keep = self._keep_probability(features * gains[..., None], weights)
             # As in dropout, the survivors are scaled so that each channel keeps its expectation.
             gains = gains * (torch.rand_like(gains) < keep) / keep.clamp_min(1e-6)
         return pool(features * gains[..., None], self.plain)
 
     @staticmethod
+    @torch.no_grad()
     def _keep_probability(features: Tensor, weights: Tensor) -> Tensor:
         z = centred(features)
         row_sums = (z @ z.sum(1)[..., None])[..., 0]

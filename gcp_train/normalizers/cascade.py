@@ -35,7 +35,7 @@ def cascade(eps: float) -> Normalizer:
     grid = np.geomspace(eps / 100, 1, 2000)
     weights = np.linalg.lstsq(np.stack(scales(grid), axis=1), np.log1p(grid / eps))[0]
 
-    def fitted(terms: list[Any]) -> Term:
+    def fitted(terms: list[Any]) -> Term | float:
         return sum(weight * term for weight, term in zip(weights, terms, strict=True))
 
     return Normalizer(

@@ -1,7 +1,7 @@
 """Approximations of the log on [0, 1]. A family decides nothing but the coefficients."""
 
 from collections.abc import Sequence
-from math import factorial, gamma, log, sqrt
+from math import gamma, log, sqrt
 
 import numpy as np
 import torch
@@ -53,19 +53,19 @@ def laguerre(degree: int, alpha: float) -> Normalizer:
 
 def jacobi(degree: int, alpha: float, beta: float) -> Normalizer:
     """The projection under the weight (1 − x)^α·x^β on [0, 1], by Rodrigues' formula."""
-    from scipy.special import eval_jacobi
-
-    def coefficient(k: int) -> float:
-        n = k + alpha + beta + 1
-        return (
-            (-1) ** (k + 1) * (n + k) / n * factorial(k - 1) * gamma(beta + 1) / gamma(k + beta + 1)
-        )
+    both = alpha + beta
 
     def f(x: np.ndarray) -> np.ndarray:
-        terms = (
-            coefficient(k) * eval_jacobi(k, alpha, beta, 2 * x - 1) for k in range(1, degree + 1)
-        )
-        return _digamma(beta + 1) - _digamma(alpha + beta + 2) + sum(terms)
+        total = np.full_like(x, _digamma(beta + 1) - _digamma(both + 2))
+        previous, current = np.ones_like(x), (both + 2) * x - beta - 1
+        for k in range(1, degree + 1):
+            n = 2 * k + both
+            size = gamma(k) * gamma(beta + 1) / gamma(k + beta + 1) * (n + 1) / (k + both + 1)
+            total -= (-1) ** k * size * current
+            following = (n + 1) * (n * (n + 2) * (2 * x - 1) + alpha**2 - beta**2) * current
+            following -= 2 * (k + alpha) * (k + beta) * (n + 2) * previous
+            previous, current = current, following / (2 * (k + 1) * (k + both + 1) * n)
+        return total
 
     return polynomial(f, degree)
 

@@ -111,8 +111,9 @@ def register_normalizer(
     """Make a normalizer of a scalar function on [0, 1], or of the coefficients of 1, x, x², ...
 
     A function is expanded in Chebyshev polynomials up to `degree`. With ρ the trace of A, the
-    result is log(ρ)·I + f(A/ρ), or ρ^power·f(A/ρ) if `power` is set. Other processes know the
-    normalizer as MODULE:NAME, where MODULE is the one that makes this call.
+    result is ρ^power·f(A/ρ), or log(ρ)·I + f(A/ρ) for the power 0. By default `power` is p if f is
+    c·x^p, and 0 otherwise. Other processes know the normalizer as MODULE:NAME, where MODULE is the
+    one that makes this call.
     """
     if not name.isidentifier() or name.lower() in HEADS:
         raise InputError(f"Cannot register {name!r}. Choose an identifier that is not built in.")
@@ -177,11 +178,11 @@ def _known(name: str, head: Head, given: Mapping[str, Any]) -> Mapping[str, Any]
 def _options(name: str, head: Head, given: Mapping[str, Any]) -> dict[str, Any]:
     options = {}
     for key, default in head.defaults.items():
-        value = _typed(key, default if given.get(key) is None else given[key])
+        value = default if given.get(key) is None else given[key]
+        options[key] = value = None if value is None else _typed(key, value)
         for holds, wanted in filter(None, (head.rules.get(key), _RULES.get(key))):
-            if not holds(value):
+            if value is not None and not holds(value):
                 raise InputError(f"The {key} of {name} must be {wanted}, not {value}.")
-        options[key] = value
     return options
 
 
@@ -215,9 +216,9 @@ def _numbers(values: Any) -> list[float]:
 def _own_head(name: str, definition: Any) -> Head:
     own = "gcp_train.normalizers.own:"
     if callable(definition):
-        return Head(own + "from_function", {"degree": 8, "power": 0.0}, definition=definition)
+        return Head(own + "from_function", {"degree": 8, "power": None}, definition=definition)
     if 2 <= len(coefficients := _numbers(definition)) <= MAX_DEGREE + 1:
-        return Head(own + "from_coefficients", {"power": 0.0}, definition=coefficients)
+        return Head(own + "from_coefficients", {"power": None}, definition=coefficients)
     raise InputError(
         f"The normalizer {name} must be a function, or 2 to {MAX_DEGREE + 1} finite coefficients."
     )
