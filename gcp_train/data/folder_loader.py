@@ -16,7 +16,8 @@ from gcp_train.data.crop import resized_crop
 from gcp_train.data.plan import Plan
 from gcp_train.data.samples import ImageFiles
 
-AHEAD = 3  # batches
+_AHEAD = 3  # batches
+_GROUP = 4  # images that a thread holds decoded, to draw their crops in one call
 
 _Started = tuple[torch.Tensor, list[Future[None]]]
 
@@ -33,7 +34,7 @@ class FolderLoader:
         try:
             for start in range(0, len(plan), plan.batch_size):
                 pending.append(self._start(pool, plan[start : start + plan.batch_size], size))
-                if len(pending) > AHEAD:
+                if len(pending) > _AHEAD:
                     yield _finished(pending.popleft())
             while pending:
                 yield _finished(pending.popleft())
@@ -42,18 +43,19 @@ class FolderLoader:
 
     def _start(self, pool: ThreadPoolExecutor, plan: Plan, size: int) -> _Started:
         batch = torch.empty(len(plan), size, size, 3, dtype=torch.uint8, pin_memory=self.for_gpu)
-        shares = (slice(first, None, self.workers) for first in range(min(self.workers, len(plan))))
-        return batch, [pool.submit(self._fill, plan[part], batch.numpy()[part]) for part in shares]
+        step, out = min(_GROUP, -(-len(plan) // self.workers)), batch.numpy()
+        parts = (slice(first, first + step) for first in range(0, len(plan), step))
+        return batch, [pool.submit(self._fill, plan[part], out[part]) for part in parts]
 
     def _fill(self, plan: Plan, out: np.ndarray) -> None:
-        for i, sample in enumerate(plan.samples):
-            image = self.images.read(sample)
-            [crop] = plan[i : i + 1].crops(np.array([image.height]), np.array([image.width]))
-            out[i] = resized_crop(image, crop, out.shape[1]).numpy().transpose(1, 2, 0)
+        images = [self.images.read(sample) for sample in plan.samples.tolist()]
+        widths, heights = np.array([image.size for image in images]).T
+        for image, crop, place in zip(images, plan.crops(heights, widths), out, strict=True):
+            place[:] = resized_crop(image, crop, len(place))
 
 
 def _finished(started: _Started) -> torch.Tensor:
-    batch, shares = started
-    for share in shares:
-        share.result()
+    batch, parts = started
+    for part in parts:
+        part.result()
     return batch

@@ -25,7 +25,7 @@ def test_both_resamplers_are_pillows_bilinear(height, width, size, flip):
     expected = expected[:, ::-1] if flip else expected
 
     by_torch = crop.resized_crop(PHOTOGRAPH, np.array([7, 9, height, width, flip]), size)
-    assert np.abs(by_torch.permute(1, 2, 0).numpy() - expected).max() <= 2
+    assert np.abs(by_torch - expected).max() <= 2
 
     guarded = np.full((size + 2, size, 3), 77, np.uint8)
     source, target = PIXELS[7:, 9:].ctypes.data, guarded[1:].ctypes.data
