@@ -31,7 +31,7 @@ class DropCov(nn.Module):
         weights = F.conv1d(features.mean(-1)[:, None], kernel, padding=1)[:, 0].softmax(-1)
         gains = 1 + weights
         if self.training:
-            keep = self._keep_probability(features * gains[..., None], weights)
+            keep = self._keep_probability(features, weights)
             # As in dropout, the survivors are scaled so that each channel keeps its expectation.
             gains = gains * (torch.rand_like(gains) < keep) / keep.clamp_min(1e-6)
         return pool(features * gains[..., None], self.plain)
@@ -39,7 +39,7 @@ class DropCov(nn.Module):
     @staticmethod
     @torch.no_grad()
     def _keep_probability(features: Tensor, weights: Tensor) -> Tensor:
-        z = centred(features)
-        row_sums = (z @ z.sum(1)[..., None])[..., 0]
+        z, gains = centred(features), 1 + weights
+        row_sums = gains * (gains[:, None] @ z @ z.mT)[:, 0]  # of the reweighted covariance
         agreement = F.cosine_similarity(weights, row_sums).mean()
         return (10 / log2(max(features.shape[1], 2)) * agreement).clamp(0, 1)

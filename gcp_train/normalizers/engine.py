@@ -46,9 +46,9 @@ def normalize(matrices: Tensor, name: str = "legendre", **options: Any) -> Tenso
 def pool(features: Tensor, normalizer: Normalizer) -> Tensor:
     """Features (B, d, N) → the upper triangles of their normalized covariances, (B, d(d+1)/2)."""
     _, d, n = features.shape
-    # Multiplications, forward and backward.
-    gram = 2 * d * d * n + 5 * d * n * n + normalizer.products(gram=True) * n**3
-    dense = 2 * d * d * n + normalizer.products(gram=False) * d**3
+    # The multiplications in which the forms differ, with one product for the elementwise work.
+    gram = (normalizer.products(gram=True) + 1) * n**3 + 5 * d * n**2
+    dense = (normalizer.products(gram=False) + 1) * d**3
     form = GramForm(normalizer) if gram < dense else DenseForm(normalizer)
     # The forms take positions as rows, which is how channels-last maps and tokens lie in memory.
     return differentiable(form, features.mT)
@@ -84,10 +84,12 @@ class DenseForm:
     def forward(self, rows: Tensor) -> tuple[Tensor, Saved]:
         z = centred(rows.mT).mT
         core, offset, saved = self.normalizer.value(matmul(z.mT, z), gram=False)
-        return pack(_plus_offset(core, offset)), [z, *saved]
+        # z is large here, and quick to make again from the rows, which the network keeps anyway.
+        return pack(_plus_offset(core, offset)), [rows, *saved]
 
     def backward(self, saved: Saved, gradient: Tensor) -> Tensor:
-        z, *rest = saved
+        rows, *rest = saved
+        z = centred(rows.mT).mT
         s = _doubled_gradient(gradient, z.shape[2])
         return _uncentred(matmul(z, self.normalizer.dense_gradient(rest, s)))
 

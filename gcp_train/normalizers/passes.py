@@ -13,7 +13,7 @@ from gcp_train.normalizers.precision import no_autocast
 Saved = Sequence[Tensor]
 
 # A CPU takes the batch in chunks of about this many values per thread, which stay in its cache.
-_CHUNK = 1 << 19
+_CHUNK = 400_000
 
 
 class Passes(Protocol):

@@ -46,7 +46,7 @@ _RULES: dict[str, Rule] = {
     "beta": (lambda beta: -1 < beta <= 100, "above -1 and at most 100"),
     "sigma": _between(0.5, 100),
     "power": _between(-1, 1),
-    "iterations": _between(1, 15),
+    "iterations": _between(1, 10),
     "theta": (lambda theta: theta != 0, "other than 0"),
 }
 
@@ -74,6 +74,8 @@ _BASELINE = "gcp_train.normalizers.baselines:"
 _POOLING = "gcp_train.model.pooling_heads:"
 _SPD = "gcp_train.spd.head:"
 _EVEN: Rule = (lambda degree: degree % 2 == 0, "even")
+# A weight that ignores x near 1 lets the polynomial explode there.
+_MILD: Rule = (lambda alpha: alpha <= 2, "at most 2")
 _NONZERO: Rule = (lambda power: power != 0, "other than 0 (which is mln)")
 
 HEADS = {
@@ -82,7 +84,7 @@ HEADS = {
     "legendre": Head(_FAMILY + "legendre", {"degree": 8}),
     "chebyshev": Head(_FAMILY + "chebyshev", {"degree": 8, "interval": (0.0, 1.0)}),
     "laguerre": Head(_FAMILY + "laguerre", {"degree": 8, "alpha": 0.0}),
-    "jacobi": Head(_FAMILY + "jacobi", {"degree": 8, "alpha": 0.0, "beta": -0.5}),
+    "jacobi": Head(_FAMILY + "jacobi", {"degree": 8, "alpha": 0.0, "beta": -0.5}, {"alpha": _MILD}),
     "hermite": Head(_FAMILY + "hermite", {"degree": 8, "sigma": 1.0}),
     # Below 1e-6, the rounding of a float32 covariance outweighs the ridge and the steps diverge.
     "cascade": Head(

@@ -66,7 +66,7 @@ def test_every_degree(degree, feature_maps, errors):
         ("mln", {"eps": 1e-5}),
         ("mpn", {"power": -0.25, "eps": 1e-3}),
         ("isqrt", {"iterations": 1}),
-        ("isqrt", {"iterations": 15}),
+        ("isqrt", {"iterations": 10}),
     ],
 )
 @pytest.mark.parametrize("side", [2, 5])
