@@ -1,8 +1,10 @@
 """The `gcp-train` command."""
 
 import argparse
+import re
 import sys
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from importlib import import_module
 from typing import NoReturn
 
@@ -27,11 +29,27 @@ BENCHMARKS = {
     "loader": "time the loaders beside ImageFolder",
     "spd": "measure the stability and speed of the SPD classifiers",
 }
+_FLAG = re.compile(r"^--[\w.-]+")
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def parse_strictly(self, argv: list[str]) -> argparse.Namespace:
+        """Accepts a flag spelt as in YAML, with underscores, and suggests one for a misspelling."""
+        args, unknown = self.parse_known_args([_FLAG.sub(_hyphenated, word) for word in argv])
+        if not unknown:
+            return args
+        word = unknown[0].partition("=")[0]
+        flags = list(self._option_string_actions)
+        in_a_section = [flag for flag in flags if flag.endswith(f".{word.lstrip('-')}")]
+        close = word.startswith("-") and (in_a_section or get_close_matches(word, flags, n=1))
+        self.error(f"Unknown argument {word}" + (f"; the nearest is {close[0]}" if close else ""))
+
+
+def _hyphenated(flag: re.Match[str]) -> str:
+    return flag[0].replace("_", "-")
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -53,7 +71,7 @@ def _dispatch(argv: list[str]) -> None:
         " ".join(["gcp-train", *words]), description=command.__doc__, allow_abbrev=False
     )
     command.add_arguments(parser)
-    command.run(parser.parse_args(argv[len(words) :]))
+    command.run(parser.parse_strictly(argv[len(words) :]))
 
 
 def _choose(program: str, commands: Mapping[str, str], argv: list[str]) -> str:

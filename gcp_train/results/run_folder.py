@@ -34,6 +34,11 @@ class RunFolder:
     def model(self) -> Path:
         return self.path / "model.safetensors"
 
+    @property
+    def lock(self) -> Path:
+        """Held for as long as a job trains here."""
+        return self.path / ".lock"
+
     def log(self, rank: int) -> Path:
         return self.path / "logs" / f"rank-{rank}.log"
 
@@ -92,15 +97,15 @@ def find_runs(root: Path) -> list[RunFolder]:
     """Every run at or below `root`, in order of path."""
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give the --out of `train` or `submit`.")
-    if not (runs := list(_runs_below(root))):
+    if not (runs := list(runs_below(root))):
         raise InputError(f"{root} holds no runs. Give the --out of `train` or `submit`.")
     return runs
 
 
-def _runs_below(folder: Path) -> Iterator[RunFolder]:
+def runs_below(folder: Path) -> Iterator[RunFolder]:
     if (folder / "config.yaml").is_file():
         yield RunFolder(folder)
         return
     for child in sorted(folder.iterdir()):
         if child.is_dir() and not child.name.startswith("."):
-            yield from _runs_below(child)
+            yield from runs_below(child)

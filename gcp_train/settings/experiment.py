@@ -1,8 +1,11 @@
 """What identifies a run: the settings that shape its result, and the content of its inputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
+from gcp_train.settings.documents import dotted
 from gcp_train.settings.schema import EXECUTION, Settings
 
 
@@ -12,13 +15,9 @@ def run_config(settings: Settings, inputs: Mapping[str, Any]) -> dict[str, Any]:
     `inputs` has `data_name`, `data_fingerprint`, `train_images`, `validation_images`, `classes`
     (their number) and `weights_sha256`.
     """
-    options = settings.head_options
-    resolved = {"degree": options.pop("degree", None), "head": options}
-    config = settings.model_copy(update={"head": type(settings.head)(**options)})
-    dumped = config.model_dump(mode="json")
-    dumped["degree"] = resolved["degree"]
-    dumped["head"] = {key: dumped["head"][key] for key in options}
-    return {**dumped, "inputs": dict(inputs)}
+    options = to_jsonable_python(settings.head_options)
+    head = {"degree": options.pop("degree", None), "head": options}
+    return {**settings.model_dump(mode="json"), **head, "inputs": dict(inputs)}
 
 
 def experiment(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,9 +30,11 @@ def experiment(config: Mapping[str, Any]) -> dict[str, Any]:
     return named
 
 
-def dotted(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from dotted(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """How the experiments of two configs differ, in words."""
+    before, after = experiment(old), experiment(new)
+    return [
+        f"{name} was {before.get(name)} and is now {after.get(name)}"
+        for name in {**before, **after}
+        if before.get(name) != after.get(name)
+    ]

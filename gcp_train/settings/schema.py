@@ -105,7 +105,7 @@ class ExecutionSettings(Section):
     """Use only deterministic GPU kernels, so that a resume is bit-identical there too."""
     checkpoint_minutes: PositiveFloat = 15
     """Save this often, besides at the end of each epoch."""
-    hang_minutes: PositiveFloat = 20
+    hang_minutes: PositiveFloat = 10
     """End the job when a rank has made no progress for this long."""
     retries: NonNegativeInt = 3
     """Restart a submitted run this many times after a dead or hung rank."""

@@ -1,0 +1,8 @@
+# The paper's Table 3: training time. Its runs are among those of Tables 4 and 5, so they share a folder.
+out: runs/paper
+recipe: [paper-cub, paper-imagenet]
+backbone: [resnet50.tv_in1k, tf_efficientnetv2_m.in21k_ft_in1k]   # the weight tags are assumed
+normalizer: [mln, mpn, isqrt, mta, mpa, taylor, pade, legendre, laguerre, chebyshev]
+seeds: [0, 1, 2]   # assumed
+gpus: 1            # its batch of 32 fits one
+max_concurrent: 16

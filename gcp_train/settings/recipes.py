@@ -1,0 +1,54 @@
+"""Settings resolve as defaults, then recipe, then flags."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gcp_train.errors import InputError
+from gcp_train.settings import documents
+from gcp_train.settings.schema import Settings
+
+_HARDWARE = ("gpus", "processes", "device")
+
+
+def read_recipe(name: str | Path) -> dict[str, Any]:
+    path = documents.find("recipes", str(name))
+    # A run's config.yaml is a recipe too, but for what it records besides the settings.
+    values = {
+        key: value
+        for key, value in documents.read(path).items()
+        if key != "format" and not key.startswith("inputs.")
+    }
+    documents.check_names(Settings, values, path)
+    return values
+
+
+def overlay(base: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """`flags` over `base`. Asking for GPUs or CPU ranks replaces the base's choice of hardware."""
+    replaced = _HARDWARE if flags.get("gpus") or flags.get("processes") else ()
+    return {**{key: value for key, value in base.items() if key not in replaced}, **flags}
+
+
+def resolve(recipe: Mapping[str, Any], flags: Mapping[str, Any], data_root: Path) -> Settings:
+    """The settings, with absolute paths, since a job starts in another folder."""
+    values = overlay(recipe, flags)
+    settings = documents.build(Settings, values)
+    if settings.data is None:
+        raise InputError("No data was given. Pass --data with a prepared folder or your images.")
+    if settings.out is None:
+        raise InputError("No folder for the results was given. Pass --out.")
+    values["data"] = _find_data(settings.data, data_root).absolute()
+    values["out"] = settings.out.absolute()
+    values["model.weights"] = settings.model.weights and settings.model.weights.absolute()
+    return documents.build(Settings, values)
+
+
+def _find_data(data: Path, root: Path) -> Path:
+    places = dict.fromkeys([data, root / data])
+    for place in places:
+        if place.exists():
+            return place
+    raise InputError(
+        f"There is no data at {' or '.join(map(str, places))}. Give its path with --data "
+        "(a named --recipe still applies), or set data_root in your cluster profile."
+    )
