@@ -6,10 +6,13 @@ from typing import Any
 # Imported on first use, so that the commands of a login node start without torch.
 _PUBLIC = {
     "CovariancePooling": "gcp_train.model.pooling",
+    "Settings": "gcp_train.settings.schema",
     "create_model": "gcp_train.model.network",
+    "from_recipe": "gcp_train.settings.recipes",
     "load_model": "gcp_train.model.saved",
     "normalize": "gcp_train.normalizers",
     "register_normalizer": "gcp_train.settings.heads",
+    "train": "gcp_train.training.api",
 }
 
 __all__ = list(_PUBLIC)

@@ -4,7 +4,7 @@ normalizer: isqrt
 backbone: resnet50
 image_size: 224
 epochs: 65
-batch_size: 256
+batch_size: 160
 lr: 0.1
 model:
   pretrained: false
@@ -14,7 +14,7 @@ optimizer:
   weight_decay: 1e-4
   head_lr_factor: 1
 schedule:
-  warmup: 0.02   # with the cosine decay, in place of its three fixed steps
+  warmup: 0.02   # with the cosine decay, in place of its steps at epochs 30, 45 and 60
 augment:         # crop and flip only
   operations: 0
   mixup: 0

@@ -1,4 +1,4 @@
-# The paper's Table 3: training time. Its runs are among those of Tables 4 and 5, so they share a folder.
+# The paper's Table 3: training time. It shares its runs, and so its folder, with Tables 4 and 5.
 out: runs/paper
 recipe: [paper-cub, paper-imagenet]
 backbone: [resnet50.tv_in1k, tf_efficientnetv2_m.in21k_ft_in1k]   # the weight tags are assumed

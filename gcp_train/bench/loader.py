@@ -8,19 +8,15 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
-from PIL import Image
 from torchvision import datasets, transforms
 
+from gcp_train.bench.images import write_sample
 from gcp_train.bench.timing import median_seconds
 from gcp_train.data.dataset import Dataset, open_dataset
-from gcp_train.data.layouts import find_source
 from gcp_train.data.loading import open_loader
-from gcp_train.data.patches import PHOTOGRAPHS, read_photograph
 from gcp_train.data.prepare import prepare
-from gcp_train.data.prepared import TRAIN, is_prepared, require_ffcv
-from gcp_train.errors import InputError
+from gcp_train.data.prepared import TRAIN
 from gcp_train.settings.schema import AugmentSettings
 
 BASELINE = "ImageFolder with PIL"
@@ -31,19 +27,10 @@ Epoch = Callable[[], Iterable[object]]
 
 
 def images_per_second(data: Path | None, images: int, size: int, rounds: int) -> dict[str, float]:
-    """Each loader's rate on one core, over the same `images` training images of `data`.
-
-    Without `data`, the images are JPEGs of ImageNet's typical 500×375 pixels.
-    """
-    require_ffcv()
-    if data and is_prepared(data):
-        raise InputError(f"{data} is prepared, but the baseline reads files. Give the images.")
+    """Each loader's rate on one core, over the same `images` training images of `data`."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "images")
-        for label in "01":
-            (folder / "train" / label).mkdir(parents=True)
-        (folder / "val").symlink_to("train")
-        count = _link(data, images, folder) if data else _write_mosaics(images, folder)
+        count = write_sample(data, images, BATCH, folder)
         jpeg = prepare(folder, Path(scratch, "jpeg"))
         raw = prepare(folder, Path(scratch, "raw"), storage="raw")
         epochs = {
@@ -57,7 +44,7 @@ def images_per_second(data: Path | None, images: int, size: int, rounds: int) ->
         with _one_core():
             contenders = {name: partial(_exhaust, epoch) for name, epoch in epochs.items()}
             seconds = median_seconds(contenders, CPU, rounds, warmups=1)
-    return {name: count // BATCH * BATCH / each for name, each in seconds.items()}
+    return {name: count / each for name, each in seconds.items()}
 
 
 def _ours(dataset: Dataset, size: int) -> Epoch:
@@ -98,31 +85,3 @@ def _one_core() -> Iterator[None]:
     finally:
         os.sched_setaffinity(0, cores)
         torch.set_num_threads(threads)
-
-
-def _link(data: Path, count: int, folder: Path) -> int:
-    train = find_source(data, validation=False).train
-    if len(train) < BATCH:
-        raise InputError(f"{data} has fewer than {BATCH} training images. Give a larger set.")
-    chosen = np.linspace(0, len(train) - 1, min(count, len(train)), dtype=int)
-    for number, index in enumerate(chosen):
-        _place(folder, number).symlink_to((train.root / train.names[index]).absolute())
-    return len(chosen)
-
-
-def _write_mosaics(count: int, folder: Path) -> int:
-    """Four pieces of real photographs each, at their own resolution."""
-    photographs = [read_photograph(name) for name in PHOTOGRAPHS]
-    generator = np.random.default_rng(0)
-    for number in range(count):
-        mosaic = Image.new("RGB", (500, 375))
-        for corner in (0, 0), (250, 0), (0, 188), (250, 188):
-            photograph = photographs[generator.integers(len(photographs))]
-            left, top = generator.integers(np.subtract(photograph.size, (250, 188))).tolist()
-            mosaic.paste(photograph.crop((left, top, left + 250, top + 188)), corner)
-        mosaic.save(_place(folder, number), quality=90)
-    return count
-
-
-def _place(folder: Path, number: int) -> Path:
-    return folder / "train" / str(number % 2) / f"{number}.jpg"

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import json
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gcp_train.errors import InputError
+from gcp_train.cli.arguments import add_device, add_format, chosen_device, figure_path, positive
+from gcp_train.cli.output import print_columns
 from gcp_train.settings.heads import HEADS, head_name
 
 if TYPE_CHECKING:
-    import torch
-
     from gcp_train.bench.head import Row
 
 PAPER_FAMILIES = ["taylor", "pade", "legendre", "chebyshev", "laguerre"]
@@ -36,9 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="what to start from",
     )
     add("--inference", action="store_true", help="time the forward pass alone")
-    add("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    add_device(parser)
     add("--rounds", type=positive, default=5, help="report the median of this many; 5 by default")
-    add("--format", choices=["table", "json"], default="table")
+    add_format(parser, "json")
     add(
         "--plot",
         type=figure_path,
@@ -75,7 +73,8 @@ def run(args: Namespace) -> None:
     for shape in shapes:
         results[shape] = measure(shape, heads, device, not args.inference, args.rounds)
         if args.format == "table":
-            print(f"\n{shape}\n{_table(results[shape])}", flush=True)
+            print(f"\n{shape}")
+            _print_table(results[shape])
     if args.format == "json":
         rows = [asdict(shape) | asdict(row) for shape in results for row in results[shape]]
         print(json.dumps({"format": 1, **conditions, "rows": rows}, indent=2))
@@ -83,35 +82,10 @@ def run(args: Namespace) -> None:
         plot(results, args.plot)
 
 
-def chosen_device(name: str) -> torch.device:
-    import torch
-
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("torch sees no GPU. Run on a GPU node, or pass --device cpu.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-
-
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
-
-
-def figure_path(text: str) -> Path:
-    path = Path(text).expanduser()
-    if path.suffix.lower() not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
-        raise ArgumentTypeError(f"{text!r} must be a .png, .svg or .pdf in a folder that exists")
-    return path
-
-
-def _table(rows: list[Row]) -> str:
-    """Plain text, so that this command runs wherever torch does."""
+def _print_table(rows: list[Row]) -> None:
     references = [name.replace("plain", "vs") for name in rows[0].speedup]
     lines = [["", "ms", "peak MB", *references]]
     for row in rows:
         ratios = [f"{ratio:.1f}×" for ratio in row.speedup.values()]
         lines.append([row.label, f"{row.milliseconds:.2f}", f"{row.peak_megabytes:.1f}", *ratios])
-    first, *widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join([label.ljust(first), *map(str.rjust, cells, widths)]) for label, *cells in lines
-    )
+    print_columns(lines, right=range(1, len(lines[0])))

@@ -1,17 +1,19 @@
 """Time the loaders beside ImageFolder with PIL and FFCV's own decoder, on one core."""
 
 import argparse
-from pathlib import Path
 
 import rich
 from rich.table import Column, Table
 
+from gcp_train.cli.arguments import user_path
 from gcp_train.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--data", type=Path, help="images in a known layout (default: 500×375 JPEGs, made here)"
+        "--data",
+        type=user_path,
+        help="images in a known layout (default: 500×375 JPEGs, made here)",
     )
     parser.add_argument("--image-size", type=int, default=256, help="(default: %(default)s)")
     parser.add_argument(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import rich
 from rich.table import Column, Table
 
+from gcp_train.cli.arguments import add_device, chosen_device
 from gcp_train.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--samples", type=int, default=20_000, help="geodesics per rate (default: %(default)s)"
     )
     parser.add_argument("--rounds", type=int, default=3, help="(default: %(default)s)")
-    parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    add_device(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -44,9 +45,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(
             f"Give --dims of 1 to {MAX_DIM}, --samples of 1 to {MAX_SAMPLES} and --rounds from 1."
         )
-    if args.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("torch sees no GPU. Run `gcp-train doctor`, or use --device cpu.")
-    device = torch.device("cuda" if args.device != "cpu" and torch.cuda.is_available() else "cpu")
+    device = chosen_device(args.device)
     torch.manual_seed(0)
 
     if "stability" in args.only:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from gcp_train.cli.arguments import user_path
 from gcp_train.cli.submit import submit_here
 from gcp_train.cluster.sweep import expand
 
@@ -22,16 +23,18 @@ With your own images, in my-images/train/CLASS/ and my-images/val/CLASS/:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, default=Path("demo"), help="(default: %(default)s)")
+    parser.add_argument(
+        "--out", type=user_path, default=Path("demo"), help="(default: %(default)s)"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from gcp_train.data.patches import write_patches
     from gcp_train.data.prepare import prepare
-    from gcp_train.data.prepared import is_prepared
+    from gcp_train.data.prepared import MANIFEST
 
-    data, runs = args.out.expanduser() / "data", args.out.expanduser() / "runs"
-    if not is_prepared(data):
+    data, runs = args.out / "data", args.out / "runs"
+    if not (data / MANIFEST).exists():
         print(f"Cutting patches from photographs, and writing them to FFCV files in {data}.\n")
         with tempfile.TemporaryDirectory() as scratch:
             write_patches(Path(scratch, "patches"))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from gcp_train.cli.arguments import user_path
 from gcp_train.cluster import doctor
 from gcp_train.errors import InputError
 from gcp_train.settings.profile import read_profile
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cluster", default="default", metavar="NAME_OR_YAML", help="the profile")
     parser.add_argument(
         "--data",
-        type=Path,
+        type=user_path,
         nargs="+",
         metavar="PATH",
         help="by default, every prepared folder in the profile's data_root",
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
         ("FFCV", doctor.check_ffcv),
     ]
     paths = args.data or _prepared_folders(args.cluster)
-    checks += [("data", partial(doctor.check_data, path.expanduser())) for path in paths]
+    checks += [("data", partial(doctor.check_data, path)) for path in paths]
     if not paths:
         checks.append(("data", lambda: "None is prepared in data_root. Name some with --data."))
     problems = 0

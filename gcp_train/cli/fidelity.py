@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gcp_train.cli.bench_head import chosen_device, figure_path, positive
+from gcp_train.cli.arguments import (
+    add_device,
+    add_format,
+    chosen_device,
+    figure_path,
+    positive,
+    user_path,
+)
+from gcp_train.cli.output import print_columns
 from gcp_train.errors import InputError
 from gcp_train.settings.heads import HEADS, head_name, head_options
 
@@ -19,16 +26,21 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: ArgumentParser) -> None:
     add, either = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("--data", type=Path, required=True, help="a prepared folder, or images in a known layout")
-    either("--run", type=Path, help="a trained run, or its exported file")
+    add(
+        "--data",
+        type=user_path,
+        required=True,
+        help="a prepared folder, or images in a known layout",
+    )
+    either("--run", type=user_path, help="a trained run, or its exported file")
     either("--backbone", default="resnet50.tv_in1k", help="pretrained, under a random reduction")
     add("--image-size", type=positive, help="with --backbone; 256 by default")
     add("--images", type=positive, default=300, help="validation images to use; 300 by default")
     add("--normalizer", nargs="+", help="by default, all that stand for the log")
     add("--degree", nargs="+", type=int, default=[None], help="8 by default")
     add("--eps", type=float, help="the ridge of the exact log, cascade and mln; 1e-3 by default")
-    add("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    add("--format", choices=["table", "json"], default="table")
+    add_device(parser)
+    add_format(parser, "json")
     add("--plot", type=figure_path, metavar="FILE", help="draw each function over the spectrum")
 
 
@@ -43,7 +55,7 @@ def run(args: Namespace) -> None:
 
     eps = head_options("mln", {"eps": args.eps})["eps"]
     heads, device = _heads(args), chosen_device(args.device)
-    dataset, network = open_dataset(args.data.expanduser()), _network(args)
+    dataset, network = open_dataset(args.data), _network(args)
     if args.run:
         heads |= _trained_head(network)
     maps = feature_maps(network, dataset, args.images, device)
@@ -121,20 +133,15 @@ def _percentages(fidelity: Fidelity) -> list[dict]:
 
 
 def _print_table(summary: dict) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    numbers = (Column(name, justify="right") for name in ("mean %", "std %", "largest %"))
-    table = Table("normalizer", *numbers, box=box.SIMPLE_HEAD)
+    rows = [["normalizer", "mean %", "std %", "largest %"]]
     for row in summary["errors"]:
         label, *values = row.values()
-        table.add_row(label, *("" if value is None else f"{value:.3g}" for value in values))
+        rows.append([label, *("" if value is None else f"{value:.3g}" for value in values)])
     print(
         "Relative Frobenius error against log(A + {eps:g}·tr(A)·I), over {images} images through "
         "{backbone} at {image_size} px".format_map(summary)
     )
-    Console().print(table)
+    print_columns(rows, right={1, 2, 3})
     print(
         "The largest eigenvalue is {largest_eigenvalue_mean:.2f} of the trace on average, and "
         "{share_below_eps:.0%} of the eigenvalues are below the ridge.".format_map(summary)

@@ -7,14 +7,16 @@ from typing import Any
 from gcp_train.settings.documents import fields, is_null, pairs
 from gcp_train.settings.schema import Settings
 
+NAMES = [name for name, _ in fields(Settings)]
+
 
 def add_settings(
-    parser: argparse.ArgumentParser, several: Collection[str] = (), without: Collection[str] = ()
+    parser: argparse.ArgumentParser, several: Collection[str] = (), only: Collection[str] = NAMES
 ) -> None:
     """The settings in `several` take a list of values, to sweep over."""
     groups = {"": parser.add_argument_group("main settings")}
     for name, field in fields(Settings):
-        if name in without:
+        if name not in only:
             continue
         section = name.rpartition(".")[0]
         if section not in groups:
@@ -38,4 +40,4 @@ def add_settings(
 
 def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that were given, by dotted name, as text."""
-    return {name: getattr(args, name) for name, _ in fields(Settings) if hasattr(args, name)}
+    return {name: getattr(args, name) for name in NAMES if hasattr(args, name)}

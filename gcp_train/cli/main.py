@@ -19,6 +19,9 @@ COMMANDS = {
     "status": "show the state of each run",
     "cancel": "stop the jobs of an experiment",
     "report": "print mean ± std top-1 over seeds",
+    "evaluate": "score a run on any data, class by class",
+    "predict": "classify images",
+    "export": "write a run's model as safetensors, a torch.export program or ONNX",
     "doctor": "check SLURM, GPUs, FFCV and data",
     "fidelity": "measure each normalizer's distance from the matrix log",
     "bench": "measure speed",
@@ -39,9 +42,11 @@ class Parser(argparse.ArgumentParser):
     def parse_strictly(self, argv: list[str]) -> argparse.Namespace:
         """Accepts a flag spelt as in YAML, with underscores, and suggests one for a misspelling."""
         args, unknown = self.parse_known_args([_FLAG.sub(_hyphenated, word) for word in argv])
-        if not unknown:
-            return args
-        word = unknown[0].partition("=")[0]
+        if unknown:
+            self._refuse(unknown[0].partition("=")[0])
+        return args
+
+    def _refuse(self, word: str) -> NoReturn:
         flags = list(self._option_string_actions)
         in_a_section = [flag for flag in flags if flag.endswith(f".{word.lstrip('-')}")]
         close = word.startswith("-") and (in_a_section or get_close_matches(word, flags, n=1))

@@ -2,12 +2,12 @@
 
 import argparse
 import time
-from pathlib import Path
 
 from rich import progress
 from rich.console import Console
 from rich.filesize import decimal
 
+from gcp_train.cli.arguments import user_path
 from gcp_train.data.dataset import Dataset
 from gcp_train.data.prepare import MAX_SIZE, QUALITY, prepare
 from gcp_train.data.samples import listed
@@ -15,9 +15,11 @@ from gcp_train.data.samples import listed
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", type=Path, help="class folders, a CSV file, or ImageNet, CUB, Aircraft or Cars"
+        "source",
+        type=user_path,
+        help="class folders, a CSV file, or ImageNet, CUB, Aircraft or Cars",
     )
-    parser.add_argument("dest", type=Path, help="a new or empty folder")
+    parser.add_argument("dest", type=user_path, help="a new or empty folder")
     parser.add_argument(
         "--max-size",
         type=int,
@@ -50,8 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with _Progress(f"Reading {args.source}") as bar:
         dataset = prepare(
-            args.source.expanduser(),
-            args.dest.expanduser(),
+            args.source,
+            args.dest,
             max_size=args.max_size,
             storage=args.storage,
             quality=args.quality,

@@ -4,13 +4,16 @@ import argparse
 import sys
 from pathlib import Path
 
+from gcp_train.cli.arguments import user_path
 from gcp_train.errors import InputError
 from gcp_train.results.report import FORMATS
 from gcp_train.results.summary import summarize
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="OUT", help="the --out of train or submit")
+    parser.add_argument(
+        "folder", type=user_path, metavar="OUT", help="the --out of train or submit"
+    )
     parser.add_argument(
         "--format",
         type=str.lower,
@@ -22,16 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="add the difference to this normalizer or row, with its 95%% interval",
     )
-    parser.add_argument("--out", type=Path, metavar="FILE", help="write here instead of printing")
+    parser.add_argument(
+        "--out", type=user_path, metavar="FILE", help="write here instead of printing"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     name = args.format or (_format_of(args.out) if args.out else "markdown")
-    text = FORMATS[name].render(summarize(args.folder.expanduser(), args.baseline))
+    text = FORMATS[name].render(summarize(args.folder, args.baseline))
     if args.out:
-        file = args.out.expanduser()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text, encoding="utf-8")
+        args.out.parent.mkdir(parents=True, exist_ok=True)
+        args.out.write_text(text, encoding="utf-8")
     else:
         sys.stdout.write(text)
 

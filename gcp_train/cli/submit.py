@@ -5,26 +5,20 @@ Submitting again queues only the runs that are missing, stopped or failed.
 
 import argparse
 import shlex
-import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gcp_train.cli import status as status_command
-from gcp_train.cli.flags import add_settings, given_settings
+from gcp_train.cli.flags import NAMES, add_settings, given_settings
+from gcp_train.cli.following import Follower, conclude, describe
 from gcp_train.cluster import slurm
 from gcp_train.cluster.cancel import report_job
-from gcp_train.cluster.status import Status, survey
 from gcp_train.cluster.sweep import expand, read_sweep
 from gcp_train.errors import InputError
-from gcp_train.results.report import write_reports
 from gcp_train.settings.profile import Profile, read_profile
 from gcp_train.settings.recipes import overlay
 from gcp_train.settings.schema import Settings
-
-if TYPE_CHECKING:
-    from gcp_train.cluster.submission import Submission
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-concurrent", metavar="N", help="the most runs of this submission at one time")
     add("--dry-run", action="store_true", help="check and print everything, and queue nothing")
     add("--wait", action="store_true", help="follow the runs, then print the report")
-    add_settings(parser, several={"normalizer", "degree", "backbone", "lr"}, without={"seed"})
+    swept = "normalizer", "degree", "backbone", "lr", "optimizer.head_lr_factor"
+    add_settings(parser, swept, only={*NAMES} - {"seed"})
 
 
 def run(args: argparse.Namespace) -> None:
@@ -78,23 +73,23 @@ def _submit_to_slurm(
     if live and submission.due:
         array.check()
     if args.dry_run:
-        _describe(submission)
+        describe(submission)
         print(f"\n{array.script()}" if submission.due else "")
         print("" if live else "\n# No SLURM here: what the profile leaves out was assumed.")
         return
     with claim(submission) as submission:
-        _describe(submission)
+        describe(submission)
         if submission.due:
             ids = JobArray(submission, profile, nodes, cap).submit()
             print("Queued as job {}. Job {} then writes the report.".format(*ids))
     out = shlex.quote(str(submission.out))
     print(f"Follow with `gcp-train status {out}`. `gcp-train report {out}` prints the table.")
     if args.wait:
-        follower, began = _Follower(submission), time.monotonic()
+        follower, began = Follower(submission), time.monotonic()
         while follower.tick() or slurm.queue([report_job(submission.name)]):
             # Ever more rarely, to spare the controller.
             time.sleep(min(1 + (time.monotonic() - began) / 60, 30))
-        _conclude(submission)
+        conclude(submission)
 
 
 def submit_here(sweep: list[Settings], cap: int | None = None, dry_run: bool = False) -> None:
@@ -105,68 +100,14 @@ def submit_here(sweep: list[Settings], cap: int | None = None, dry_run: bool = F
     submission = check(sweep)
     place = f"on this machine's {'GPUs' if free[0] else 'CPUs'}, {len(free)} at a time"
     if dry_run:
-        _describe(submission)
+        describe(submission)
         print(f"They would run {place}.")
         return
     with ExitStack() as held:
         with claim(submission) as submission:
-            _describe(submission)
+            describe(submission)
             queue = LocalQueue(submission, free, held) if submission.due else None
         if queue:
             print(f"Running {place}. Ctrl-C saves and stops.", flush=True)
-            queue.work(_Follower(submission).tick)
-    _conclude(submission)
-
-
-def _describe(submission: "Submission") -> None:
-    rows = [("run", "state", "epochs", "batch", "steps")]
-    for run in submission.runs:
-        name = status_command.name(run.folder.path, submission.out)
-        numbers = run.settings.epochs, run.settings.batch_size, run.steps
-        rows.append((name, submission.state(run), *(f"{number:,}" for number in numbers)))
-    status_command.print_columns(rows)
-    due = submission.due
-    steps = sum(run.steps for run in due)
-    images = sum(run.steps * run.settings.batch_size for run in due)
-    data = ", ".join(dict.fromkeys(str(run.dataset.path) for run in submission.runs))
-    print(f"\nData: {data}\nResults: {submission.out}")
-    print(f"{len(due)} of {len(rows) - 1} run(s) to do: {steps:,} steps, {images:,} images.")
-
-
-class _Follower:
-    """Prints a run's line whenever its state or epoch changes."""
-
-    def __init__(self, submission: "Submission") -> None:
-        self._submission = submission
-        self._shown: dict[Path, tuple[str, Any]] = {}
-
-    def tick(self) -> bool:
-        """Whether any run is still active."""
-        statuses = _survey(self._submission)
-        for status in statuses:
-            news = status.state, status.progress and status.progress["epoch"]
-            if self._shown.setdefault(status.folder.path, news) != news:
-                self._shown[status.folder.path] = news
-                name, state, _, epoch, top1, left, note = status_command.cells(
-                    status, self._submission.out
-                )
-                labelled = (
-                    epoch and f"epoch {epoch}",
-                    top1 and f"top-1 {top1}",
-                    left and f"{left} left",
-                )
-                print("  ".join(filter(None, (name, state, *labelled, note))), flush=True)
-        return any(status.active for status in statuses)
-
-
-def _survey(submission: "Submission") -> list[Status]:
-    return survey([run.folder for run in submission.runs])
-
-
-def _conclude(submission: "Submission") -> None:
-    print(f"\n{write_reports(submission.out)}")
-    if unfinished := [status for status in _survey(submission) if status.state != "finished"]:
-        out = shlex.quote(str(submission.out))
-        sys.exit(
-            f"gcp-train: {len(unfinished)} run(s) did not finish. See `gcp-train status {out}`."
-        )
+            queue.work(Follower(submission).tick)
+    conclude(submission)

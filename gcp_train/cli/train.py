@@ -18,9 +18,9 @@ def run(args: argparse.Namespace) -> None:
     recipe = read_recipe(args.recipe) if args.recipe else {}
     settings = resolve(recipe, given_settings(args), read_profile().data_root)
 
-    from gcp_train.training.local import train
+    from gcp_train.training.local import train_here
 
-    outcome, result = train(settings)
+    outcome, result = train_here(settings)
     if outcome is Outcome.FINISHED:
         if result:
             print("top-1 {top1:.2f}%, top-5 {top5:.2f}%, on {images:,} images.".format(**result))

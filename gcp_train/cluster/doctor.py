@@ -47,10 +47,11 @@ def check_gpus() -> str:
 
 def check_ffcv() -> str:
     # In a process of its own, since a mismatched library may crash on import.
-    done = subprocess.run([sys.executable, "-c", "import ffcv.libffcv"], capture_output=True)
+    command = [sys.executable, "-c", "import gcp_train.data.ffcv_runtime"]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
-        reason = (done.stderr.decode(errors="replace").splitlines() or ["it crashed"])[-1]
-        raise InputError(f"FFCV does not load: {reason}. Run `make`; see docs/install.md.")
+        reason = (done.stderr.splitlines() or ["Importing FFCV crashed."])[-1].split("Error: ", 1)
+        raise InputError(f"{reason[-1]} `make` installs it; see docs/install.md.")
     return "Loads. Compute nodes need the same OpenCV and TurboJPEG libraries."
 
 

@@ -48,7 +48,7 @@ class LocalQueue:
         self._executor = submitit.LocalExecutor(submission.folder, python=python)
         self._executor.update_parameters(timeout_min=_NO_LIMIT_MINUTES, stderr_to_stdout=True)
 
-    def work(self, tick: Callable[[], None]) -> None:
+    def work(self, tick: Callable[[], object]) -> None:
         """Returns when all runs have ended, or have saved after TERM or Ctrl-C."""
         with Signals() as signals:
             while self._running or (self._waiting and not signals.stop):

@@ -29,7 +29,7 @@ def setup(profile: Profile) -> list[str]:
 
 
 def python(code: Path, profile: Profile, folders: Iterable[Path], gpus: bool) -> str:
-    """What follows srun's options: Python, started in the snapshot so that it imports from there."""
+    """What follows srun's options: Python, started in the snapshot to import from there."""
     container = profile.container
     interpreter = "python" if container.image else sys.executable
     command = join(["env", "-C", str(code), "-u", "PYTHONSAFEPATH", interpreter])

@@ -54,15 +54,15 @@ class Submission:
         """Copy the code and the weights. Returns the arguments of each due run's job."""
         due = self.due
         snapshot.copy_code(self.code, {run.settings.normalizer for run in due})
-        copies = {
+        copies: dict[object, str] = {
             weights: str(snapshot.copy_weights(weights.path, weights.sha256, self.out / JOBS))
             for weights in {run.weights for run in due}
             if weights
         }
-        return [(str(run.folder.path), run.weights and copies[run.weights]) for run in due]
+        return [(str(run.folder.path), copies.get(run.weights)) for run in due]
 
     def enrol(self, cluster: str) -> None:
-        """Mark the due runs as ours before they are queued, so that no crash leaves a job unknown."""
+        """Mark the due runs as ours before queueing, so that no crash leaves a job unknown."""
         for index, run in enumerate(self.due):
             run.folder.path.mkdir(parents=True, exist_ok=True)
             run.folder.write_config(run.config())

@@ -63,10 +63,11 @@ class Dataset:
             file.verify(self.path / name)
 
 
-def open_dataset(path: Path, holdout: float | None = None) -> Dataset:
+def open_dataset(path: Path, holdout: float | None = None, *, whole: bool = False) -> Dataset:
     """Open a prepared folder, or images in any known layout.
 
     With `holdout`, or without a validation split, validation takes a part of the training images.
+    With `whole` it takes all of them instead, for a model that was trained elsewhere.
     """
     splits: Sequence[ImageFiles | Beton]
     if prepared.is_prepared(path):
@@ -83,10 +84,10 @@ def open_dataset(path: Path, holdout: float | None = None) -> Dataset:
         splits = [source.train, source.validation] if source.validation else [source.train]
         digests = [images.digest() for images in splits]
 
-    if len(splits) == 1:
+    if len(splits) == 1 and not whole:
         holdout = DEFAULT if holdout is None else holdout
         train, validation = (Split(splits[0], part) for part in hold_out(splits[0].labels, holdout))
     else:
-        train, validation = (Split(images, np.arange(len(images))) for images in splits)
+        train, validation = (Split(each, np.arange(len(each))) for each in (splits[0], splits[-1]))
     fingerprint = hashlib.sha256(json.dumps([classes, digests, holdout]).encode()).hexdigest()
     return Dataset(path, name, classes, fingerprint[:16], train, validation, holdout, manifest)

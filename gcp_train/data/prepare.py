@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 from rich.filesize import decimal
 
 from gcp_train.data import prepared
@@ -20,7 +19,7 @@ from gcp_train.data.images import UnreadableImage
 from gcp_train.data.layouts import find_source
 from gcp_train.data.samples import ImageFiles, listed
 from gcp_train.errors import InputError
-from gcp_train.files import replacing
+from gcp_train.files import locked, replacing
 
 # Validation at 448 px crops 87.5% of 512.
 MAX_SIZE = 512
@@ -128,11 +127,7 @@ def _claimed(dest: Path) -> Iterator[None]:
     """Be the only writer in `dest`, and remove what was written if anything fails."""
     created = not dest.exists()
     dest.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(dest / prepared.LOCK).acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another `prepare` is writing to {dest}. Wait for it.") from None
-    with lock:
+    with locked(dest / prepared.LOCK, f"Another `prepare` is writing to {dest}. Wait for it.", 0):
         _check_unused(dest)
         try:
             _clear(dest)

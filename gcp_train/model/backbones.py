@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from gcp_train.errors import InputError, suggestion
 from gcp_train.model.feature_maps import drop_unused, feature_map, remove_last_stride
-from gcp_train.model.weights import Mismatch, WithoutDraws, read_weights, recording_mismatch
+from gcp_train.model.weights import Mismatch, Stored, WithoutDraws, recording_mismatch
 
 _OTHER_SOURCES = "give a local file as model.weights, or set model.pretrained to false"
 
@@ -80,7 +80,7 @@ def _from_url(config: PretrainedCfg) -> Path:
 @torch.inference_mode(False)
 @torch.enable_grad()
 def create_backbone(
-    name: str, image_size: int, last_stride: int, weights: Path | None, *, blank: bool = False
+    name: str, image_size: int, last_stride: int, weights: Stored | None, *, blank: bool = False
 ) -> tuple[nn.Module, torch.Size]:
     """The part of timm's model that `feature_map` needs, and the shape (C, H, W) of that map.
 
@@ -112,11 +112,11 @@ def probe(backbone: nn.Module, name: str, image_size: int) -> Tensor:
         raise _wrong_size(name, image_size, error) from error
 
 
-def _timm_model(name: str, image_size: int, weights: Path | None) -> tuple[nn.Module, Mismatch]:
+def _timm_model(name: str, image_size: int, weights: Stored | None) -> tuple[nn.Module, Mismatch]:
     """timm loads the weights: it renames other libraries' keys and resamples position tables."""
     overlay: dict[str, Any] = {
         "custom_load": False,
-        "state_dict": weights and read_weights(weights),
+        "state_dict": weights and weights.part("backbone"),
     }
     is_fixed = pretrained_config(name).fixed_input_size
     try:
@@ -145,8 +145,10 @@ def _wrong_size(name: str, image_size: int, error: Exception) -> InputError:
     )
 
 
-def _misfit(file: Path, name: str, cause: str) -> InputError:
-    return InputError(f"{file} does not fit {name}: {cause} Name the backbone it was saved from.")
+def _misfit(weights: Stored, name: str, cause: str) -> InputError:
+    return InputError(
+        f"{weights.file} does not fit {name}: {cause} Name the backbone it was saved from."
+    )
 
 
 def _first_line(error: Exception) -> str:

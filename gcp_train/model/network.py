@@ -1,7 +1,7 @@
 """The whole classifier: backbone, 1×1 reduction, pooling and a linear layer."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from gcp_train.errors import InputError
-from gcp_train.model import backbones
+from gcp_train.model import backbones, transfer
 from gcp_train.model.feature_maps import feature_map
 from gcp_train.model.pooling import CovariancePooling
-from gcp_train.model.weights import WithoutDraws
+from gcp_train.model.weights import Stored, WithoutDraws, read_weights, weights_file
 from gcp_train.settings import heads
 
 _RANGES = {
@@ -60,9 +60,16 @@ class Network(nn.Module):
     validation_crop: float
 
     def __init__(
-        self, architecture: Architecture, weights: Path | None = None, *, blank: bool = False
+        self,
+        architecture: Architecture,
+        weights: Stored | None = None,
+        classes: Sequence[str] | None = None,
+        *,
+        blank: bool = False,
     ) -> None:
         super().__init__()
+        if weights:
+            transfer.check_backbone(weights, architecture)
         config = backbones.pretrained_config(architecture.backbone)
         self.architecture = architecture
         self.image_size = architecture.image_size
@@ -86,6 +93,7 @@ class Network(nn.Module):
             )
         with WithoutDraws() if blank else nullcontext():
             self.classifier = nn.Linear(width, architecture.num_classes)
+        self.origin = transfer.load_head(self, weights, classes) if weights else transfer.Origin()
         self.train()
 
     def features(self, images: Tensor) -> Tensor:
@@ -93,7 +101,9 @@ class Network(nn.Module):
         return self.reduction(feature_map(self.backbone, images))
 
     def forward(self, images: Tensor) -> Tensor:
-        pooled = self.pooling(self.features(images))
+        return self.classify(self.pooling(self.features(images)))
+
+    def classify(self, pooled: Tensor) -> Tensor:
         with torch.autocast(pooled.device.type, enabled=False):
             return self.classifier(pooled.to(self.classifier.weight.dtype))
 
@@ -108,18 +118,20 @@ def create_model(
     last_stride: int = 2,
     channels: int = 256,
     image_size: int | None = None,
+    classes: Sequence[str] | None = None,
     **head_options: Any,
 ) -> Network:
     """A network on any timm `backbone`, named NAME or NAME.WEIGHT_TAG, in training mode.
 
-    The backbone starts from the local file `weights` if there is one, else from timm's weights,
-    or from random ones if `pretrained` is false. `image_size` is the backbone's own by default.
-    `head_options`, such as `degree`, go to the pooling.
+    It starts from `weights`, a local file or a run, if given; `origin` then says what was loaded.
+    Else its backbone has timm's weights, or random ones if `pretrained` is false. With the names
+    of the `classes`, a run's classifier is loaded only if it has the same. `image_size` is the
+    backbone's own by default. `head_options`, such as `degree`, go to the pooling.
     """
     architecture = _architecture(
         backbone, num_classes, normalizer, last_stride, channels, image_size, **head_options
     )
-    return Network(architecture, _weights(backbone, pretrained, weights))
+    return Network(architecture, _weights(backbone, pretrained, weights), classes)
 
 
 def check_model(
@@ -127,16 +139,19 @@ def check_model(
     *,
     pretrained: bool = True,
     weights: Path | str | None = None,
+    classes: Sequence[str] | None = None,
     other_sizes: Iterable[int] = (),
     **arguments: Any,
-) -> None:
+) -> transfer.Origin:
     """Raise the InputError that `create_model` would, or a forward pass at any of `other_sizes`.
 
     It runs one image on the CPU, which is quicker than loading torch's meta kernels.
     """
     architecture = _architecture(backbone, **arguments)
     with torch.random.fork_rng(devices=[]):
-        network = Network(architecture, _weights(backbone, pretrained, weights), blank=True)
+        network = Network(
+            architecture, _weights(backbone, pretrained, weights), classes, blank=True
+        )
     for size in set(other_sizes) - {network.image_size}:
         try:
             features = backbones.probe(network.backbone.eval(), backbone, size)
@@ -146,6 +161,7 @@ def check_model(
                 "Train it at one size, without schedule.start_size."
             ) from error
         _check_positions(architecture, features.shape[1:], size)
+    return network.origin
 
 
 def _architecture(
@@ -170,10 +186,10 @@ def _architecture(
     )
 
 
-def _weights(backbone: str, pretrained: bool, weights: Path | str | None) -> Path | None:
+def _weights(backbone: str, pretrained: bool, weights: Path | str | None) -> Stored | None:
     if weights is not None:
-        return Path(weights).expanduser()
-    return backbones.fetch_weights(backbone) if pretrained else None
+        return read_weights(weights_file(weights))
+    return read_weights(backbones.fetch_weights(backbone)) if pretrained else None
 
 
 def _check_positions(architecture: Architecture, shape: torch.Size, image_size: int) -> None:

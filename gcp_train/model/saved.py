@@ -6,20 +6,19 @@ from dataclasses import asdict
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from gcp_train.errors import InputError
 from gcp_train.files import replacing
 from gcp_train.model.network import Architecture, Network
+from gcp_train.model.weights import DESCRIPTION, read_description, weights_file
 
 FORMAT = 1
 
 
-def save_model(
-    network: Network, path: Path | str, *, classes: Sequence[str], validation_crop: float
-) -> None:
-    """Write the network atomically. `classes` names its outputs, in order."""
+def describe(network: Network, classes: Sequence[str], validation_crop: float) -> dict[str, str]:
+    """The metadata of every saved form. `classes` names the network's outputs, in order."""
     if len(classes) != network.architecture.num_classes:
         outputs = network.architecture.num_classes
         raise InputError(f"Got {len(classes)} class names for a network with {outputs} outputs.")
@@ -34,6 +33,14 @@ def save_model(
             "std": network.std,
         },
     }
+    return {DESCRIPTION: json.dumps(description)}
+
+
+def save_model(
+    network: Network, path: Path | str, *, classes: Sequence[str], validation_crop: float
+) -> None:
+    """Write the network atomically."""
+    metadata = describe(network, classes, validation_crop)
     # Copies, because safetensors refuses channels-last and shared tensors.
     tensors = {
         name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
@@ -41,18 +48,14 @@ def save_model(
     }
     # Not save_file, whose file ignores the umask and whose errors are not OSErrors.
     with replacing(Path(path)) as scratch:
-        scratch.write_bytes(save(tensors, {"gcp_train": json.dumps(description)}))
+        scratch.write_bytes(save(tensors, metadata))
 
 
 def load_model(path: Path | str) -> Network:
     """The network in a run folder or a file, on the CPU and in evaluation mode."""
-    path = Path(path).expanduser()
-    file = path / "model.safetensors" if path.is_dir() else path
-    if not file.is_file():
-        raise InputError(f"{file} does not exist. Give the folder of one run that has finished.")
+    file = weights_file(path)
     try:
-        with safe_open(file, "pt") as opened:
-            description = json.loads((opened.metadata() or {})["gcp_train"])
+        description = read_description(file) or {}
         if description["format"] > FORMAT:
             raise InputError(
                 f"{file} has format {description['format']}. Upgrade gcp-train to read it."

@@ -1,5 +1,6 @@
 """Reads a file of weights, and tells whether they covered a model."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -7,23 +8,60 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file
 from timm.models import clean_state_dict
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from gcp_train.errors import InputError
+from gcp_train.model import fast_mpn_cov
+
+# The key in a safetensors file's metadata under which `save_model` describes the network.
+DESCRIPTION = "gcp_train"
 
 
-def read_weights(file: Path) -> dict[str, Tensor]:
-    """The backbone's tensors in a safetensors or torch file. No code in the file is run."""
+@dataclass(frozen=True)
+class Stored:
+    """The content of a file of weights, with the tensors named as in a Network."""
+
+    file: Path
+    tensors: dict[str, Tensor]
+    architecture: dict[str, Any] = field(default_factory=dict)  # as much as is known of it
+    classes: list[str] | None = None
+
+    def part(self, name: str) -> dict[str, Tensor]:
+        prefix = f"{name}."
+        return {k.removeprefix(prefix): v for k, v in self.tensors.items() if k.startswith(prefix)}
+
+
+def weights_file(path: Path | str) -> Path:
+    """The file at `path`, or the final model of the run there."""
+    path = Path(path).expanduser()
+    file = path / "model.safetensors" if path.is_dir() else path
     if not file.is_file():
-        raise InputError(f"There is no file of weights at {file}. Check model.weights.")
+        raise InputError(
+            f"{file} does not exist. Give a file of weights, or one run that has finished: "
+            "in a sweep, that is a folder named seed-N."
+        )
+    return file
+
+
+def read_description(file: Path) -> dict[str, Any] | None:
+    with safe_open(file, "pt") as opened:
+        text = (opened.metadata() or {}).get(DESCRIPTION)
+    return text and json.loads(text)
+
+
+def read_weights(file: Path) -> Stored:
+    """A safetensors or torch file. No code in it is run."""
     with file.open("rb") as opened:
         # By content, since the hub's cache links to files without an extension.
         is_safetensors = opened.read(9)[8:] == b"{"
     try:
         state = load_file(file) if is_safetensors else torch.load(file, "cpu", weights_only=True)
+        if is_safetensors and (described := read_description(file)):
+            return Stored(file, state, described["architecture"], described["classes"])
         for key in ("state_dict_ema", "model_ema", "state_dict", "model"):
             if isinstance(state.get(key), dict):
                 state = state[key]
@@ -35,9 +73,10 @@ def read_weights(file: Path) -> dict[str, Tensor]:
         ) from error
     if not state:
         raise InputError(f"{file} holds no tensors. Save the model's state_dict() to it.")
-    # The file of a whole network, such as a run's model.safetensors.
-    inner = {k.removeprefix("backbone."): v for k, v in state.items() if k.startswith("backbone.")}
-    return inner or state
+    if renamed := fast_mpn_cov.renamed(state):
+        return Stored(file, renamed, fast_mpn_cov.HEAD)
+    is_whole = any(name.startswith("backbone.") for name in state)
+    return Stored(file, state if is_whole else {f"backbone.{k}": v for k, v in state.items()})
 
 
 @dataclass

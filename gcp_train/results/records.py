@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from gcp_train.results.groups import STATUSES, Group, Run
@@ -17,10 +18,12 @@ def as_json(summary: Summary) -> str:
 def as_csv(summary: Summary) -> str:
     records = _records(summary)
     names = [name for name in records[0] if name not in ("settings", "runs")]
+    return csv_text([names, *([record[name] for name in names] for record in records)])
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(names)
-    writer.writerows([_cell(record[name]) for name in names] for record in records)
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
-from gcp_train.files import write_text
+from gcp_train.files import locked, write_text
 from gcp_train.results.markup import latex, markdown
 from gcp_train.results.records import as_csv, as_json
 from gcp_train.results.summary import Summary, summarize
@@ -35,7 +33,7 @@ FORMATS = {
 def write_reports(out: Path) -> str:
     """Write `report.*` in every format into `out`, and return the Markdown."""
     # The runs are read under the lock too, so that the last job to write has the newest results.
-    with FileLock(out / ".report.lock"):
+    with locked(out / ".report.lock", f"Another job keeps writing to {out}. Try again.", 120):
         summary = summarize(out)
         for suffix, render in FORMATS.values():
             write_text(out / f"report{suffix}", render(summary))

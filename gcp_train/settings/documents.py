@@ -106,7 +106,7 @@ def pairs(model: type[BaseModel]) -> set[str]:
 
 
 def check_names(
-    model: type[BaseModel], values: Mapping[str, Any], source: Path, also: Sequence[str] = ()
+    model: type[BaseModel], values: Mapping[str, Any], source: object, also: Sequence[str] = ()
 ) -> None:
     known = [*dict(fields(model)), *also]
     for name, value in values.items():

@@ -77,6 +77,9 @@ _EVEN: Rule = (lambda degree: degree % 2 == 0, "even")
 # A weight that ignores x near 1 lets the polynomial explode there.
 _MILD: Rule = (lambda alpha: alpha <= 2, "at most 2")
 _NONZERO: Rule = (lambda power: power != 0, "other than 0 (which is mln)")
+_CHOLESKY = {"eps": 1e-3, "blocks": ""}
+# A smaller ridge is lost to float32's rounding, and the factorization fails.
+_FACTORABLE = {"eps": _between(1e-6, 1)}
 
 HEADS = {
     "taylor": Head(_FAMILY + "taylor", {"degree": 8}),
@@ -98,9 +101,9 @@ HEADS = {
     "none": Head(_BASELINE + "none"),
     "dropcov": Head(_POOLING + "DropCov", matrix_function=False),
     "gap": Head(_POOLING + "AveragePooling", matrix_function=False),
-    "pcm": Head(_SPD + "pcm", {"theta": 0.5, "eps": 1e-3, "blocks": ""}, matrix_function=False),
-    "bwcm": Head(_SPD + "bwcm", {"theta": 0.5, "eps": 1e-3, "blocks": ""}, matrix_function=False),
-    "lcm": Head(_SPD + "lcm", {"eps": 1e-3, "blocks": ""}, matrix_function=False),
+    "pcm": Head(_SPD + "pcm", {"theta": 0.5, **_CHOLESKY}, _FACTORABLE, matrix_function=False),
+    "bwcm": Head(_SPD + "bwcm", {"theta": 0.5, **_CHOLESKY}, _FACTORABLE, matrix_function=False),
+    "lcm": Head(_SPD + "lcm", _CHOLESKY, _FACTORABLE, matrix_function=False),
 }
 
 # Users' heads, by MODULE:NAME: the name under which a job or a saved model finds them again.

@@ -23,6 +23,13 @@ def read_recipe(name: str | Path) -> dict[str, Any]:
     return values
 
 
+def from_recipe(name: str | Path, **changes: Any) -> Settings:
+    """A recipe's settings. Change a section's with a dict, as in `model={"channels": 64}`."""
+    flags = dict(documents.dotted(changes))
+    documents.check_names(Settings, flags, "the arguments")
+    return documents.build(Settings, overlay(read_recipe(name), flags))
+
+
 def overlay(base: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
     """`flags` over `base`. Asking for GPUs or CPU ranks replaces the base's choice of hardware."""
     replaced = _HARDWARE if flags.get("gpus") or flags.get("processes") else ()

@@ -39,7 +39,7 @@ class ModelSettings(Section):
     pretrained: bool = True
     """Start the backbone from timm's weights."""
     weights: UserPath | None = None
-    """A local file with the backbone's weights, in place of the download."""
+    """Start from this run or file of weights, in place of the download."""
     last_stride: Annotated[int, Field(ge=1, le=2)] = 2
     """1 keeps the last stage at the resolution of the one before."""
     channels: Annotated[int, Field(ge=2, le=2048)] = 256

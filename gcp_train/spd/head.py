@@ -4,7 +4,6 @@ Pooled covariances are singular, so every factorization is of A + ε·tr(A)·I. 
 values: a NaN passes through, for the trainer to report.
 """
 
-import torch
 from torch import Tensor, nn
 
 from gcp_train.errors import InputError
@@ -14,8 +13,6 @@ from gcp_train.spd import coordinates
 from gcp_train.spd.forms import diagonal, with_diagonal
 from gcp_train.spd.layers import GyroBlock, ResidualBlock, SPDNetBlock
 from gcp_train.spd.manifold import geometry
-
-_LEAST_EPS = 1e-6
 
 
 class CholeskyHead(nn.Module):
@@ -39,11 +36,6 @@ class CholeskyHead(nn.Module):
                 dim = size
 
     def forward(self, features: Tensor) -> Tensor:
-        if self.eps < _LEAST_EPS and features.dtype != torch.float64:
-            raise InputError(
-                f"A ridge of {self.eps:g} is lost to float32's rounding, and the factorization "
-                f"would fail. Use an eps of at least {_LEAST_EPS:g}."
-            )
         if not self.blocks:
             return coordinates.of_features(self.geometry.chart, features, self.eps)
         matrices = covariance(features)

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -31,7 +33,7 @@ def set_up(settings: Settings, place: Place) -> torch.device:
     """This rank's device, ready for use."""
     torch.set_num_threads(place.cores)
     if not uses_gpus(settings):
-        _keep_freed_memory()
+        keep_freed_memory()
         return torch.device("cpu")
     require_gpus(place.local_ranks)
     if settings.execution.deterministic:
@@ -42,7 +44,7 @@ def set_up(settings: Settings, place: Place) -> torch.device:
     return torch.device("cuda", place.local_rank)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc gives large tensors back to the kernel, and each step then faults them in again."""
     trim_threshold, mmap_max = -1, -4  # from malloc.h
     mallopt = ctypes.CDLL(None).mallopt
@@ -55,6 +57,17 @@ def loader_workers(settings: Settings, place: Place, device: torch.device) -> in
         return settings.execution.workers
     # A GPU's rank needs one core to launch kernels. A CPU's needs nearly all for the model.
     return max(1, place.cores - 1) if device.type == "cuda" else place.cores // 4
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """Keep cuDNN from rounding convolutions to TF32, so that a score is the same on any device."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 def autocast_dtype(precision: str, device: torch.device) -> torch.dtype:

@@ -26,13 +26,11 @@ class Learner:
         self.pass_size = settings.batch_size // group.ranks // settings.optimizer.accumulate
         network = parallel.synchronize_small_batches(network, group, self.pass_size)
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._dtype = hardware.autocast_dtype(settings.numerics.precision, device)
-        self._optimizer = Optimizer(
-            network, settings.optimizer, device, self._dtype == torch.float16
-        )
+        self.dtype = hardware.autocast_dtype(settings.numerics.precision, device)
+        self.optimizer = Optimizer(network, settings.optimizer, device, self.dtype == torch.float16)
         decay = settings.optimizer.ema
         self._average = MovingAverage(network, decay) if decay else None
-        self._augment = Augmenter(
+        self.augment = Augmenter(
             settings.augment,
             num_classes=network.architecture.num_classes,
             mean=network.mean,
@@ -62,7 +60,7 @@ class Learner:
     def step(self, images: Tensor, labels: Tensor, step: int, rate: float) -> Tensor:
         """Learn from this rank's share of a batch. Returns its loss, and 1 for a skipped update."""
         settings, group = self._settings, self._group
-        inputs, targets = self._augment(
+        inputs, targets = self.augment(
             images,
             labels,
             seed=settings.seed,
@@ -76,11 +74,11 @@ class Learner:
         parts = zip(inputs.chunk(passes), targets.chunk(passes), strict=True)
         for done, (part, part_targets) in enumerate(parts, start=1):
             with self._forward.no_sync() if done < passes and group.ranks > 1 else nullcontext():
-                with self._autocast():
+                with self.autocast():
                     loss = cross_entropy(self._forward(part), part_targets) / passes
-                self._optimizer.backward(loss)
+                self.optimizer.backward(loss)
             total += loss.detach()
-        skipped = self._optimizer.step(rate)
+        skipped = self.optimizer.step(rate)
         if self._average:
             self._average.update(step)
         return torch.stack([total, skipped])
@@ -89,14 +87,14 @@ class Learner:
         parallel.share_statistics(self.final_network.eval(), self._group)
 
     @torch.no_grad()
-    def logits(self, images: Tensor) -> Tensor:
-        with self._autocast():
-            return self.final_network(self._augment.normalize(images))
+    def logits(self, images: Tensor, exact: bool) -> Tensor:
+        with hardware.true_float32() if exact else self.autocast():
+            return self.final_network(self.augment.normalize(images))
 
     @torch.no_grad()
     def features(self, images: Tensor) -> Tensor:
-        with self._autocast():
-            return self.final_network.features(self._augment.normalize(images))
+        with self.autocast():
+            return self.final_network.features(self.augment.normalize(images))
 
     def is_finite(self) -> bool:
         largest = torch.nn.utils.get_total_norm(floating_state(self.network), norm_type=torch.inf)
@@ -104,11 +102,11 @@ class Learner:
 
     def state_dict(self) -> dict[str, Any]:
         average = {"average": self._average.network.state_dict()} if self._average else {}
-        return {"model": self.network.state_dict(), **average, **self._optimizer.state_dict()}
+        return {"model": self.network.state_dict(), **average, **self.optimizer.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["model"])
-        self._optimizer.load_state_dict(state)
+        self.optimizer.load_state_dict(state)
         if self._average:
             self._average.network.load_state_dict(state["average"])
 
@@ -123,9 +121,9 @@ class Learner:
             graphs = self._group.device.type == "cuda" and self._settings.optimizer.accumulate == 1
             self._forward = torch.compile(wrapper, mode="reduce-overhead" if graphs else None)
 
-    def _autocast(self) -> torch.autocast:
-        enabled = self._dtype != torch.float32
-        return torch.autocast(self._group.device.type, self._dtype if enabled else None, enabled)
+    def autocast(self) -> torch.autocast:
+        enabled = self.dtype != torch.float32
+        return torch.autocast(self._group.device.type, self.dtype if enabled else None, enabled)
 
     def _seed_dropout(self, step: int) -> None:
         seed = hash((self._settings.seed, step, self._group.rank)) % 2**63

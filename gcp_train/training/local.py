@@ -16,10 +16,10 @@ from gcp_train.training.run import Checker, Run
 from gcp_train.training.signals import Signals
 
 
-def train(settings: Settings) -> tuple[Outcome, Record | None]:
+def train_here(settings: Settings) -> tuple[Outcome, Record | None]:
     """The outcome, and the run's result if it has one that this process should tell."""
     if place := Place.from_torchrun():
-        settings = _fit_to_torchrun(settings, place)
+        settings = fit_to_torchrun(settings, place)
     elif settings.ranks == 1:
         place = Place()
     elif hardware.uses_gpus(settings):
@@ -35,7 +35,7 @@ def train(settings: Settings) -> tuple[Outcome, Record | None]:
     return outcome, run.folder.read("result")
 
 
-def _fit_to_torchrun(settings: Settings, place: Place) -> Settings:
+def fit_to_torchrun(settings: Settings, place: Place) -> Settings:
     if (settings.gpus or settings.processes or place.ranks) != place.ranks:
         raise InputError(
             f"torchrun started {place.ranks} ranks, but the settings ask for {settings.ranks}. "

@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 
 from gcp_train.data.loading import Batch, Loader
@@ -81,8 +82,10 @@ class Loop:
 
     def _validate(self) -> Outcome | None:
         self.learner.begin_validation()
+        # The last score is the one reported, which must not depend on half precision's rounding.
+        classify = partial(self.learner.logits, exact=self.tally.step == self.run.steps)
         with closing(self._validation_batches()) as batches:
-            scores = evaluate(self.learner.logits, takewhile(self._carry_on, batches), self.group)
+            scores = evaluate(classify, takewhile(self._carry_on, batches), self.group)
         if ending := self.requests.ending():
             return ending
         assert scores.images == self.run.dataset.validation_size, "validation missed images"

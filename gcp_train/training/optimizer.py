@@ -58,7 +58,8 @@ class Optimizer:
 def _groups(network: Network, settings: OptimizerSettings) -> list[dict[str, Any]]:
     grouped: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in network.named_parameters():
-        factor = 1.0 if name.startswith("backbone.") else settings.head_lr_factor
+        is_new = name.partition(".")[0] in network.origin.new
+        factor = settings.head_lr_factor if is_new else 1.0
         decay = settings.weight_decay if parameter.ndim > 1 else 0.0
         grouped.setdefault((factor, decay), []).append(parameter)
     return [

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def train_rank(run: Run, place: Place, signals: Signals) -> Outcome:
-    """Train or resume. It raises only before the folder is its own, and logs what goes wrong after."""
+    """Train or resume. It raises only until the folder is its own, and logs later faults."""
     group = join(place, hardware.set_up(run.settings, place))
     torch.manual_seed(run.settings.seed)
     network = create_model(**run.model_arguments())
@@ -45,6 +45,8 @@ def train_rank(run: Run, place: Place, signals: Signals) -> Outcome:
             )
             where = f"{socket.gethostname()} ({group.device})"
             log.info("%s rank %d of %d on %s.", rank_logs.STARTED, group.rank, group.ranks, where)
+            if run.settings.model.weights:
+                log.info("From %s: %s", run.settings.model.weights, network.origin)
             try:
                 learner = Learner(network, run.settings, group)
                 outcome = _train(run, place, group, learner, signals, watchdog)
@@ -144,12 +146,12 @@ class _Terminal(logging.Handler):
 def _logging_to(run: Run, group: Group) -> Iterator[IO[str]]:
     file = logging.FileHandler(run.folder.log(group.rank), encoding="utf-8")
     file.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    handlers = [file, _Terminal(logging.INFO)] if group.leads else [file]
     logger = logging.getLogger("gcp_train")
     logger.setLevel(logging.DEBUG)
     logger.propagate = False
-    logger.handlers = handlers
+    logger.handlers = [file, _Terminal(logging.INFO)] if group.leads else [file]
     try:
+        assert file.stream
         yield file.stream
     finally:
         logger.handlers = []

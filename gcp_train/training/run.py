@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from gcp_train.data.dataset import Dataset, open_dataset
 from gcp_train.errors import InputError
 from gcp_train.model.backbones import fetch_weights
 from gcp_train.model.network import check_model
+from gcp_train.model.weights import weights_file
 from gcp_train.results.run_folder import RunFolder
 from gcp_train.settings.experiment import differences, run_config
 from gcp_train.settings.schema import Settings
@@ -19,7 +20,7 @@ from gcp_train.training import schedule
 
 @dataclass(frozen=True)
 class Weights:
-    """The file that the backbone starts from."""
+    """The file that the network starts from."""
 
     path: Path
     sha256: str
@@ -30,6 +31,7 @@ class Run:
     settings: Settings
     dataset: Dataset
     weights: Weights | None
+    origin: str = ""  # what the weights will give the network, if that has been checked
 
     @property
     def folder(self) -> RunFolder:
@@ -65,17 +67,12 @@ class Run:
 
     def model_arguments(self) -> dict[str, Any]:
         """For `create_model`."""
-        settings = self.settings
         return {
-            "backbone": settings.backbone,
+            **architecture(self.settings),
             "num_classes": len(self.dataset.classes),
-            "normalizer": settings.normalizer,
+            "classes": self.dataset.classes,
             "pretrained": False,
             "weights": self.weights and self.weights.path,
-            "last_stride": settings.model.last_stride,
-            "channels": settings.model.channels,
-            "image_size": settings.image_size,
-            **settings.head_options,
         }
 
     def check_folder(self) -> None:
@@ -98,11 +95,11 @@ class Checker:
     def __init__(self) -> None:
         self._datasets: dict[object, Dataset] = {}
         self._weights: dict[object, Weights] = {}
-        self._models: set[str] = set()
+        self._origins: dict[str, str] = {}
 
     def check(self, settings: Settings, *, model: bool = True) -> Run:
         """`model=False` is for a caller about to build the model, which raises the same errors."""
-        _check_batch(settings)
+        check_batch(settings)
         dataset = self._dataset(settings)
         dataset.check_image_size(settings.image_size)
         if dataset.train_size < settings.batch_size:
@@ -113,10 +110,10 @@ class Checker:
         run = Run(settings, dataset, self._starting_weights(settings))
         sizes = {schedule.image_size(settings, epoch) for epoch in range(settings.epochs)}
         arguments = {**run.model_arguments(), "other_sizes": sorted(sizes)}
-        if (model or len(sizes) > 1) and repr(arguments) not in self._models:
-            check_model(**arguments)
-            self._models.add(repr(arguments))
-        return run
+        key = repr(arguments)
+        if (model or len(sizes) > 1) and key not in self._origins:
+            self._origins[key] = str(check_model(**arguments))
+        return replace(run, origin=self._origins.get(key, ""))
 
     def _dataset(self, settings: Settings) -> Dataset:
         assert settings.data
@@ -128,13 +125,23 @@ class Checker:
     def _starting_weights(self, settings: Settings) -> Weights | None:
         if not (settings.model.weights or settings.model.pretrained):
             return None
-        path = settings.model.weights or fetch_weights(settings.backbone)
-        if not path.is_file():
-            raise InputError(f"model.weights names {path}, which is not a file. Check the path.")
+        path = weights_file(settings.model.weights or fetch_weights(settings.backbone))
         if path not in self._weights:
             with path.open("rb") as file:
                 self._weights[path] = Weights(path, hashlib.file_digest(file, "sha256").hexdigest())
         return self._weights[path]
+
+
+def architecture(settings: Settings) -> dict[str, Any]:
+    """The arguments of `create_model` that need neither data nor weights."""
+    return {
+        "backbone": settings.backbone,
+        "normalizer": settings.normalizer,
+        "last_stride": settings.model.last_stride,
+        "channels": settings.model.channels,
+        "image_size": settings.image_size,
+        **settings.head_options,
+    }
 
 
 def check_writable(folder: Path) -> None:
@@ -143,7 +150,7 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"{nearest} is not a folder that you can write to. Choose another --out.")
 
 
-def _check_batch(settings: Settings) -> None:
+def check_batch(settings: Settings) -> None:
     batch, ranks, passes = settings.batch_size, settings.ranks, settings.optimizer.accumulate
     parts = ranks * passes
     over = f"{ranks} rank(s)" + (f" × {passes} accumulated passes" if passes > 1 else "")

@@ -1,7 +1,6 @@
-"""A real SLURM cluster of two nodes on loopback, and no way to any other."""
+"""A real SLURM cluster of two nodes on loopback."""
 
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -11,18 +10,6 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch", "srun")
-# Clients take options from these, among them which cluster to call.
-CLIENT_VARIABLE = re.compile("S(LURM|ACCT|ALLOC|BATCH|CANCEL|CONTROL|INFO|QUEUE|RUN)_")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def no_real_cluster():
-    """SLURM's commands fail at once, unless `slurm` gives them the private cluster."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(filter(CLIENT_VARIABLE.match, os.environ)):
-            patch.delenv(name)
-        patch.setenv("SLURM_CONF", os.devnull)
-        yield
 
 
 @pytest.fixture(scope="session")
@@ -36,8 +23,8 @@ def private_slurm():
     return Path(__file__).with_name("private-slurm")
 
 
-@pytest.fixture(scope="session")
-def slurm(no_real_cluster, private_slurm):
+@pytest.fixture(scope="module")
+def slurm(private_slurm):
     """The folder of a running cluster, which has `slurm.conf`, `jobcomp.txt` and the logs.
 
     Its nodes `127.0.0.1` and `localhost` each claim 16 CPUs, 64 GB and 4 GPUs. A job in the

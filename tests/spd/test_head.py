@@ -51,8 +51,9 @@ def test_float32_is_as_accurate_as_a_dense_factorization(eps):
 @each_head
 def test_a_head_and_a_linear_layer_are_the_classifier(name):
     maps, model = torch.randn(2, 4, 5, 5).double(), spd.Classifier(4, 3, name).double()
-    pooled = CovariancePooling(name, eps=1e-12)(maps)
-    covariances = torch.stack([each.flatten(1).cov(correction=0) for each in maps])
+    pooled = CovariancePooling(name, eps=0.01)(maps)
+    covariances = [each.flatten(1).cov(correction=0) for each in maps]
+    covariances = torch.stack([each + 0.01 * each.trace() * torch.eye(4) for each in covariances])
     assert_close(pooled @ model.planes.weight.T + model.planes.bias, model(covariances))
 
 
@@ -123,8 +124,8 @@ def test_the_meta_device_gives_the_width(blocks):
 
 
 def test_a_ridge_that_float32_cannot_hold_is_refused():
-    with pytest.raises(InputError, match="at least 1e-06"):
-        CovariancePooling("pcm", eps=1e-9)(torch.randn(1, 8, 2, 2))
+    with pytest.raises(InputError, match="between 1e-06 and 1"):
+        CovariancePooling("pcm", eps=1e-9)
 
 
 def test_blocks_need_the_number_of_channels():

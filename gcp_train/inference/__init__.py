@@ -1,0 +1,1 @@
+"""What a finished run is for: scoring data, classifying images, and exporting the model."""
