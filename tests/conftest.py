@@ -12,6 +12,9 @@ import pytest
 
 from gcp_train.cli.main import main
 
+# Threads that spin while they wait make tiny steps ten times slower on a busy machine.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 # Clients take options from these, among them which cluster to call.
 SLURM_VARIABLE = re.compile("S(LURM|ACCT|ALLOC|BATCH|CANCEL|CONTROL|INFO|QUEUE|RUN)_")
 

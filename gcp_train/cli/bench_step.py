@@ -47,8 +47,8 @@ def run(args: Namespace) -> None:
     if bench.group.leads:
         print(
             f"{settings.backbone} at {settings.image_size} px, batch {settings.batch_size}, "
-            f"{args.classes} classes, {bench.learner.dtype}, on {place.ranks} × {bench.device} with "
-            f"{place.cores} core(s). Gradients: {bench.gradient_bytes / 1e6:,.0f} MB a step."
+            f"{args.classes} classes, {bench.learner.dtype}, on {place.ranks} × {bench.device} "
+            f"with {place.cores} core(s). Gradients: {bench.gradient_bytes / 1e6:,.0f} MB a step."
         )
     if "step" in args.only:
         seconds = bench.steps()

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from gcp_train.normalizers.linalg import diagonal, inverse, matmul, plus_transpose
+from gcp_train.normalizers.linalg import inverse, matmul, plus_transpose, shifted
 
 # Values by step number; 0 is the argument.
 Values = dict[int, Tensor]
@@ -34,9 +34,7 @@ class Sum:
 
     def value(self, values: Values) -> Tensor:
         total = self._weighted(values)
-        if self.constant:
-            diagonal(total).add_(self.constant)
-        return total
+        return shifted(total, self.constant) if self.constant else total
 
     def derivative(self, number: int, values: Values, tangents: Values) -> Tensor:
         return self._weighted(tangents)

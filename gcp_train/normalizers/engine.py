@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gcp_train.errors import InputError
 from gcp_train.normalizers.covariance import centred
-from gcp_train.normalizers.linalg import diagonal, matmul, plus_transpose, trace
+from gcp_train.normalizers.linalg import diagonal, matmul, plus_transpose, shifted, trace
 from gcp_train.normalizers.normalizer import Normalizer
 from gcp_train.normalizers.passes import Saved, differentiable
 from gcp_train.normalizers.precision import working_dtype
@@ -63,9 +63,7 @@ class GramForm:
     def forward(self, rows: Tensor) -> tuple[Tensor, Saved]:
         z = centred(rows.mT).mT
         core, offset, saved = self.normalizer.value(matmul(z, z.mT), gram=True)
-        result = matmul(matmul(z.mT, core), z)
-        diagonal(result).add_(offset)
-        return pack(result), [z, *saved]
+        return pack(shifted(matmul(matmul(z.mT, core), z), offset)), [z, *saved]
 
     def backward(self, saved: Saved, gradient: Tensor) -> Tensor:
         z, *rest = saved
@@ -85,7 +83,7 @@ class DenseForm:
         z = centred(rows.mT).mT
         core, offset, saved = self.normalizer.value(matmul(z.mT, z), gram=False)
         # z is large here, and quick to make again from the rows, which the network keeps anyway.
-        return pack(_plus_offset(core, offset)), [rows, *saved]
+        return pack(shifted(core.clone(), offset)), [rows, *saved]
 
     def backward(self, saved: Saved, gradient: Tensor) -> Tensor:
         rows, *rest = saved
@@ -102,16 +100,10 @@ class MatrixForm:
 
     def forward(self, matrices: Tensor) -> tuple[Tensor, Saved]:
         core, offset, saved = self.normalizer.value(plus_transpose(matrices).mul_(0.5), gram=False)
-        return _plus_offset(core, offset), saved
+        return shifted(core.clone(), offset), saved
 
     def backward(self, saved: Saved, gradient: Tensor) -> Tensor:
         return self.normalizer.dense_gradient(saved, plus_transpose(gradient).mul_(0.5))
-
-
-def _plus_offset(core: Tensor, offset: Tensor) -> Tensor:
-    result = core.clone()
-    diagonal(result).add_(offset)
-    return result
 
 
 def _doubled_gradient(gradient: Tensor, dim: int) -> Tensor:

@@ -53,6 +53,16 @@ def diagonal(matrices: Tensor) -> Tensor:
     return matrices.diagonal(dim1=-2, dim2=-1).unsqueeze(-1)
 
 
+def shifted(matrices: Tensor, amount: Tensor | float) -> Tensor:
+    """The matrices plus a multiple of I, which may overwrite them."""
+    if torch.compiler.is_compiling():
+        # A compiler fuses this sum, and ONNX's exporter cannot follow a write through a view.
+        identity = torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
+        return matrices + amount * identity
+    diagonal(matrices).add_(amount)
+    return matrices
+
+
 def trace(matrices: Tensor) -> Tensor:
     """(..., n, n) → (..., 1, 1)."""
     return diagonal(matrices).sum(-2, keepdim=True)

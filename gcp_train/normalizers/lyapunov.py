@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from gcp_train.normalizers.covariance import TRACE_FLOOR
-from gcp_train.normalizers.linalg import diagonal, inner, matmul, plus_transpose
+from gcp_train.normalizers.linalg import inner, matmul, plus_transpose, shifted
 from gcp_train.normalizers.normalizer import Normalizer
 from gcp_train.normalizers.passes import Saved
 
@@ -36,7 +36,7 @@ class LyapunovRoot(Normalizer):
 
     def dense_gradient(self, saved: Saved, gradient: Tensor) -> Tensor:
         scale, _, core = saved
-        b, c = _shifted(core * scale.rsqrt(), self.at_zero), gradient
+        b, c = shifted(core * scale.rsqrt(), self.at_zero), gradient
         for _ in range(STEPS):
             cb = matmul(c, b)
             c = (
@@ -56,15 +56,15 @@ class LyapunovRoot(Normalizer):
         """
         scale, unit, core = saved
         quotient = core * scale.sqrt()
-        beta, b = self.at_zero, _shifted(matmul(unit, quotient), self.at_zero)
+        beta, b = self.at_zero, shifted(matmul(unit, quotient), self.at_zero)
         f = matmul(quotient, gradient / scale)
-        p, r = _shifted(torch.zeros_like(b), 1), torch.zeros_like(b)
+        p, r = shifted(torch.zeros_like(b), 1), torch.zeros_like(b)
         for _ in range(STEPS):
             bb, fp = matmul(b, b), matmul(f, p)
             left = matmul(b, r) + fp
             r = (3 * r + matmul(left - matmul(r, b), b) - matmul(b, left) - beta * fp) / 2
-            p = matmul(p, _shifted(beta * b - bb, 3 - beta**2)) / 2
-            f = matmul(_shifted(-beta * b - bb, 3 - beta**2), f) / 2
+            p = matmul(p, shifted(beta * b - bb, 3 - beta**2)) / 2
+            f = matmul(shifted(-beta * b - bb, 3 - beta**2), f) / 2
             beta, b = beta * (3 - beta**2) / 2, _sign_step(b, bb)
         factor = scale.rsqrt() / 2
         return p * factor, r * factor
@@ -72,8 +72,3 @@ class LyapunovRoot(Normalizer):
 
 def _sign_step(b: Tensor, square: Tensor) -> Tensor:
     return matmul(b, square).mul_(-0.5).add_(b, alpha=1.5)
-
-
-def _shifted(matrices: Tensor, constant: float) -> Tensor:
-    diagonal(matrices).add_(constant)
-    return matrices

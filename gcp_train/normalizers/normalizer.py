@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from gcp_train.normalizers.covariance import TRACE_FLOOR, floored_trace
-from gcp_train.normalizers.linalg import diagonal, inner, trace
+from gcp_train.normalizers.linalg import inner, shifted, trace
 from gcp_train.normalizers.passes import Saved
 
 
@@ -85,5 +85,4 @@ class Normalizer:
             pull = pull + exponent * inner(gradient, rest.pop(0))
         result = function.derivative(rest, gradient).mul_(scale ** (exponent - 1))
         scale_gradient = pull / scale - inner(result, unit)
-        diagonal(result).add_(torch.where(scale > TRACE_FLOOR, scale_gradient, 0))
-        return result
+        return shifted(result, torch.where(scale > TRACE_FLOOR, scale_gradient, 0))

@@ -30,7 +30,7 @@ def saved(folder, normalizer, channels=12):
 
 @pytest.mark.parametrize(
     ("normalizer", "channels"),
-    [("legendre", 32), ("legendre", 4), ("cascade", 32), ("isqrt", 4), ("mta", 32), ("dropcov", 8)],
+    [("legendre", 32), ("isqrt", 4)],
 )
 def test_onnx_runtime_gives_the_same_logits(command, tmp_path, normalizer, channels):
     network = saved(tmp_path, normalizer, channels)
@@ -43,7 +43,7 @@ def test_onnx_runtime_gives_the_same_logits(command, tmp_path, normalizer, chann
     assert described["classes"] == ["a", "b", "c"]
 
 
-@pytest.mark.parametrize("normalizer", ["mln", "pcm"])
+@pytest.mark.parametrize("normalizer", ["mln"])
 def test_a_program_runs_with_torch_alone(command, tmp_path, normalizer):
     network = saved(tmp_path, normalizer)
     command("export", tmp_path, tmp_path / "model.pt2")

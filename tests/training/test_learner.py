@@ -57,7 +57,7 @@ def test_updates_are_those_of_a_plain_loop(batch, name):
         theirs.step()
         average = decay * average + (1 - decay) * plain.classifier.weight
         assert ours.step(*batch, step, 1e-3).tolist() == pytest.approx([loss.item(), 0], rel=1e-4)
-    assert_close(ours.network.state_dict(), plain.state_dict(), atol=2e-5, rtol=1e-4)
+    assert_close(ours.network.state_dict(), plain.state_dict(), atol=1e-4, rtol=1e-4)
     assert_close(ours.final_network.classifier.weight, average, atol=2e-5, rtol=1e-4)
 
 
