@@ -59,10 +59,10 @@ def prepared(patches):
 
 
 @pytest.fixture(scope="session")
-def tiny(prepared):
-    """A recipe of two epochs of 16 steps, which take about a second."""
-    recipe = prepared.with_name("tiny.yaml")
-    recipe.write_text(TINY_RECIPE.format(data=prepared))
+def tiny(patches):
+    """A recipe of two epochs of 16 steps. On folders, since FFCV costs each process seconds."""
+    recipe = patches.with_name("tiny.yaml")
+    recipe.write_text(TINY_RECIPE.format(data=patches))
     return recipe
 
 

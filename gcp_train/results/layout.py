@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from gcp_train.results.groups import Group
+from gcp_train.settings.heads import default_lr_factor
 
 # A holdout share changes the validation images, so it makes another data set.
 _ACROSS = ("backbone", "data", "dataset.holdout")
 _DIGESTS = ("data", "model.weights")
+# Each head has its own default, which goes without saying.
+_RATE = "optimizer.head_lr_factor"
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,12 @@ def _varying(groups: Sequence[Group], head: bool) -> list[str]:
         if key not in ("normalizer", *_ACROSS)
         and head == (key == "degree" or key.startswith("head."))
         and len({_value(group, key) for group in groups}) > 1
+        and not (key == _RATE and all(map(_has_its_heads_rate, groups)))
     ]
+
+
+def _has_its_heads_rate(group: Group) -> bool:
+    return group.settings.get(_RATE) == default_lr_factor(group.settings["normalizer"])
 
 
 def _value(group: Group, key: str) -> str:

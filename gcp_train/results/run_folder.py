@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class RunFolder:
-    """Reads and writes one run's files. `docs/run-folder.md` describes them."""
+    """Reads and writes one run's files. `docs/training.md` describes them."""
 
     path: Path
 

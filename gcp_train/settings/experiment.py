@@ -17,7 +17,9 @@ def run_config(settings: Settings, inputs: Mapping[str, Any]) -> dict[str, Any]:
     """
     options = to_jsonable_python(settings.head_options)
     head = {"degree": options.pop("degree", None), "head": options}
-    return {**settings.model_dump(mode="json"), **head, "inputs": dict(inputs)}
+    config = {**settings.model_dump(mode="json"), **head, "inputs": dict(inputs)}
+    config["optimizer"]["head_lr_factor"] = settings.head_lr_factor
+    return config
 
 
 def experiment(config: Mapping[str, Any]) -> dict[str, Any]:

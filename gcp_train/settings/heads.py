@@ -61,6 +61,7 @@ class Head:
     defaults: dict[str, Any] = field(default_factory=dict)
     rules: dict[str, Rule] = field(default_factory=dict)
     matrix_function: bool = True
+    lr_factor: float = 30.0  # of the new layers, as chosen in the study in docs/results.md
     definition: Any = None  # a user's scalar function or coefficients
 
     def factory(self) -> Callable[..., Any]:
@@ -100,7 +101,7 @@ HEADS = {
     "mpa": Head(_BASELINE + "mpa"),
     "none": Head(_BASELINE + "none"),
     "dropcov": Head(_POOLING + "DropCov", matrix_function=False),
-    "gap": Head(_POOLING + "AveragePooling", matrix_function=False),
+    "gap": Head(_POOLING + "AveragePooling", matrix_function=False, lr_factor=300.0),
     "pcm": Head(_SPD + "pcm", {"theta": 0.5, **_CHOLESKY}, _FACTORABLE, matrix_function=False),
     "bwcm": Head(_SPD + "bwcm", {"theta": 0.5, **_CHOLESKY}, _FACTORABLE, matrix_function=False),
     "lcm": Head(_SPD + "lcm", _CHOLESKY, _FACTORABLE, matrix_function=False),
@@ -144,6 +145,11 @@ def head_name(name: str) -> str:
 def find_head(name: str) -> Head:
     name = head_name(name)
     return HEADS.get(name) or _OWN[name]
+
+
+def default_lr_factor(name: str) -> float:
+    """It imports nothing for a user's own head, whose module a report may not find."""
+    return HEADS.get(name, Head).lr_factor
 
 
 def head_options(name: str, given: Mapping[str, Any]) -> dict[str, Any]:

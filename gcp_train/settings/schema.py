@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from gcp_train.settings.heads import OPTIONS, head_name, head_options
+from gcp_train.settings.heads import OPTIONS, default_lr_factor, head_name, head_options
 
 Share = Annotated[float, Field(ge=0, le=1)]
 AnyCase = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
@@ -72,8 +72,8 @@ class OptimizerSettings(Section):
     """adamw, or sgd with momentum 0.9."""
     weight_decay: NonNegativeFloat = 1e-4
     """Applies to weights, not to biases and normalization scales."""
-    head_lr_factor: PositiveFloat = 10.0
-    """New layers learn at this multiple of the backbone's rate."""
+    head_lr_factor: PositiveFloat | None = None
+    """New layers learn at this multiple of the backbone's rate. By default, the head's own."""
     clip: PositiveFloat | None = None
     """Largest norm of the whole gradient."""
     accumulate: PositiveInt = 1
@@ -163,6 +163,10 @@ class Settings(Section):
     def head_options(self) -> dict[str, Any]:
         """The options that the chosen head reads, with its defaults filled in."""
         return head_options(self.normalizer, {"degree": self.degree, **dict(self.head)})
+
+    @property
+    def head_lr_factor(self) -> float:
+        return self.optimizer.head_lr_factor or default_lr_factor(self.normalizer)
 
     @property
     def ranks(self) -> int:

@@ -27,7 +27,7 @@ class Learner:
         network = parallel.synchronize_small_batches(network, group, self.pass_size)
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.dtype = hardware.autocast_dtype(settings.numerics.precision, device)
-        self.optimizer = Optimizer(network, settings.optimizer, device, self.dtype == torch.float16)
+        self.optimizer = Optimizer(network, settings, device, self.dtype == torch.float16)
         decay = settings.optimizer.ema
         self._average = MovingAverage(network, decay) if decay else None
         self.augment = Augmenter(

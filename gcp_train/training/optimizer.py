@@ -6,19 +6,19 @@ import torch
 from torch import Tensor
 
 from gcp_train.model.network import Network
-from gcp_train.settings.schema import OptimizerSettings
+from gcp_train.settings.schema import Settings
 
 
 class Optimizer:
     def __init__(
-        self, network: Network, settings: OptimizerSettings, device: torch.device, fp16: bool
+        self, network: Network, settings: Settings, device: torch.device, fp16: bool
     ) -> None:
         self._parameters = list(network.parameters())
-        self._clip = settings.clip
+        self._clip = settings.optimizer.clip
         self._scaler = torch.amp.GradScaler(device.type, enabled=fp16)
         groups = _groups(network, settings)
         self._optimizer: Any
-        if settings.name == "adamw":
+        if settings.optimizer.name == "adamw":
             self._optimizer = torch.optim.AdamW(groups, fused=True)
         else:
             self._optimizer = torch.optim.SGD(groups, momentum=0.9, fused=True)
@@ -55,12 +55,12 @@ class Optimizer:
             self._scaler.load_state_dict(state["scaler"])
 
 
-def _groups(network: Network, settings: OptimizerSettings) -> list[dict[str, Any]]:
+def _groups(network: Network, settings: Settings) -> list[dict[str, Any]]:
     grouped: dict[tuple[float, float], list[Tensor]] = {}
     for name, parameter in network.named_parameters():
         is_new = name.partition(".")[0] in network.origin.new
         factor = settings.head_lr_factor if is_new else 1.0
-        decay = settings.weight_decay if parameter.ndim > 1 else 0.0
+        decay = settings.optimizer.weight_decay if parameter.ndim > 1 else 0.0
         grouped.setdefault((factor, decay), []).append(parameter)
     return [
         {"params": parameters, "lr_factor": factor, "weight_decay": decay}

@@ -43,10 +43,10 @@ def test_the_profile_shapes_the_script(dry_run):
     subprocess.run(["bash", "-n"], input=said[said.index("#!") :], text=True, check=True)
 
 
-def test_pyxis_gets_the_image_and_every_folder(dry_run, prepared, tmp_path):
+def test_pyxis_gets_the_image_and_every_folder(dry_run, patches, tmp_path):
     profile = "container: {image: /images/a b.sqsh, runtime: Pyxis, mounts: [/more]}"
     said = dry_run(profile=profile)
-    mounts = ",".join(f"{path}:{path}" for path in (tmp_path / "runs", prepared, "/more"))
+    mounts = ",".join(f"{path}:{path}" for path in (tmp_path / "runs", patches, "/more"))
     assert f"--container-image='/images/a b.sqsh' --container-mounts={mounts} env -C" in said
 
 

@@ -17,7 +17,9 @@ def evaluate(command):
     "flags", ["--numerics.precision bf16 --optimizer.ema 0.9", "--dataset.holdout 0.3"]
 )
 def test_a_runs_own_data_gives_its_result(command, evaluate, tiny, prepared, tmp_path, flags):
-    command("train", "--recipe", tiny, "--out", tmp_path / "run", *flags.split())
+    command(
+        "train", "--recipe", tiny, "--out", tmp_path / "run", "--data", prepared, *flags.split()
+    )
     result = RunFolder(tmp_path / "run").read("result")
     moved = shutil.copytree(prepared, tmp_path / "moved")
     for scores in evaluate(tmp_path / "run"), evaluate(tmp_path / "run", "--data", moved):

@@ -160,10 +160,10 @@ def test_out_of_memory_names_the_setting(train, at_step):
     assert "--optimizer.accumulate 2" in train(code=2).error
 
 
-def test_another_experiment_is_refused_with_the_difference(train, finished, patches, tmp_path):
+def test_another_experiment_is_refused_with_the_difference(train, finished, prepared, tmp_path):
     shutil.copytree(finished, tmp_path / "run")
     assert "epochs was 6 and is now 2" in train(code=1).error
-    assert "data was" in train("--epochs", 6, "--data", patches, code=1).error
+    assert "data was" in train("--epochs", 6, "--data", prepared, code=1).error
     train("--epochs", 6, "--execution.workers", 2, "--head.eps", 0.1)  # neither is part of it
 
 
