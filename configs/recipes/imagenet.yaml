@@ -6,3 +6,5 @@ epochs: 100
 batch_size: 1024
 # The paper's 1e-4 at batch 32, times √(1024 / 32): the square-root rule for Adam.
 lr: 5.7e-4
+optimizer:
+  head_lr_factor: 10   # the heads' own factors were chosen for short runs at 1e-4

@@ -63,6 +63,7 @@ class StepBench:
     def parts(self) -> dict[str, float]:
         """Seconds for each part of the step on its own. Layers go forward and backward."""
         learner, network = self.learner, self.learner.network
+        learner.step(self._images, self._labels, 0, 0)  # sets up the loss scale, if there is one
         works: dict[str, Work] = {}
         if self.device.type == "cuda":
             pinned = self._images.cpu().pin_memory()

@@ -29,6 +29,10 @@ def run(args: Namespace) -> None:
         evaluation = score(classifier, dataset, advance)
     scores, classes = evaluation.scores, evaluation.by_class()
     balanced = sum(each.top1 for each in classes) / len(classes)
+    split = "the held-out part" if dataset.holdout else "the validation split"
+    if dataset.validation.images is dataset.train.images and not dataset.holdout:
+        split = "all"
+        print("The data has no validation split, so every image counts.", file=sys.stderr)
 
     if args.format == "json":
         overall = {"data": str(dataset.path), **asdict(scores), "mean_class_top1": balanced}
@@ -41,12 +45,9 @@ def run(args: Namespace) -> None:
             for each in classes
         ]
         print_columns([("class", "images", "top-1", "most often taken for"), *rows], right={1, 2})
-        is_whole = dataset.validation.images is dataset.train.images and not dataset.holdout
-        which = "all" if is_whole else "the"
-        kind = "" if is_whole else "held-out " if dataset.holdout else "validation "
         print(
             f"\ntop-1 {scores.top1:.2f}%, top-5 {scores.top5:.2f}%, mean over classes "
-            f"{balanced:.2f}%, on {which} {scores.images:,} {kind}images of {dataset.path}."
+            f"{balanced:.2f}%, on {scores.images:,} images: {split} of {dataset.path}."
         )
     if args.plot:
         from gcp_train.inference.confusion import plot

@@ -2,12 +2,16 @@
 
 import shlex
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gcp_train.cli.output import print_columns
 from gcp_train.cli.status import cells, name
+from gcp_train.cluster import slurm
+from gcp_train.cluster.cancel import report_job
 from gcp_train.cluster.status import Status, survey
+from gcp_train.errors import InputError
 from gcp_train.results.report import write_reports
 
 if TYPE_CHECKING:
@@ -49,6 +53,18 @@ class Follower:
                 figures = top1 and f"epoch {epoch}  top-1 {top1}", left and f"{left} left"
                 print("  ".join(filter(None, (run, state, *figures, note))), flush=True)
         return any(status.active for status in statuses)
+
+
+def wait_for_slurm(submission: "Submission") -> None:
+    follower, began = Follower(submission), time.monotonic()
+    while True:
+        try:
+            if not (follower.tick() or slurm.queue([report_job(submission.name)])):
+                return
+        except InputError as silence:
+            print(f"{silence} Still waiting.", file=sys.stderr)
+        # Ever more rarely, to spare the controller.
+        time.sleep(min(1 + (time.monotonic() - began) / 60, 30))
 
 
 def conclude(submission: "Submission") -> None:

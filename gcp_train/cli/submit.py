@@ -5,15 +5,13 @@ Submitting again queues only the runs that are missing, stopped or failed.
 
 import argparse
 import shlex
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from gcp_train.cli.flags import NAMES, add_settings, given_settings
-from gcp_train.cli.following import Follower, conclude, describe
+from gcp_train.cli.following import Follower, conclude, describe, wait_for_slurm
 from gcp_train.cluster import slurm
-from gcp_train.cluster.cancel import report_job
 from gcp_train.cluster.sweep import expand, read_sweep
 from gcp_train.errors import InputError
 from gcp_train.settings.profile import Profile, read_profile
@@ -85,10 +83,7 @@ def _submit_to_slurm(
     out = shlex.quote(str(submission.out))
     print(f"Follow with `gcp-train status {out}`. `gcp-train report {out}` prints the table.")
     if args.wait:
-        follower, began = Follower(submission), time.monotonic()
-        while follower.tick() or slurm.queue([report_job(submission.name)]):
-            # Ever more rarely, to spare the controller.
-            time.sleep(min(1 + (time.monotonic() - began) / 60, 30))
+        wait_for_slurm(submission)
         conclude(submission)
 
 

@@ -48,13 +48,13 @@ def train_on_slurm(folder: str, weights: str | None) -> NoReturn:
         leave(0 if orderly else outcome)
 
 
-def train_locally(folder: str, weights: str | None, gpus: str) -> None:
-    """All ranks of a run, on the GPUs listed, started again after a crash."""
+def train_locally(folder: str, weights: str | None, gpus: str, runs: int) -> None:
+    """All ranks of one of `runs` at a time, on the GPUs listed, started again after a crash."""
     os.environ["CUDA_VISIBLE_DEVICES"] = gpus
     with Signals() as signals:
         run = _reopen(folder, weights)
         for _ in range(1 + run.settings.execution.retries):
-            if signals.stop or train_in_processes(run, signals) is not Outcome.CRASHED:
+            if signals.stop or train_in_processes(run, signals, runs) is not Outcome.CRASHED:
                 break
 
 

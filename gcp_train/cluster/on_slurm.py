@@ -47,10 +47,11 @@ class JobArray:
             "srun_args": ["--kill-on-bad-exit=1", f"--cpus-per-task={asked['cpus_per_task']}"],
             "teardown": shell.teardown(submission.folder, settings.execution.retries),
         }
+        self._report_profile = profile.model_copy(update={"stage_to": None})
         self._report_parameters = {
             **resources.for_report(profile, asked["time"]),
             "job_name": report_job(submission.name),
-            "setup": shell.setup(profile),
+            "setup": shell.setup(self._report_profile),
         }
 
     def script(self) -> str:
@@ -58,7 +59,7 @@ class JobArray:
 
     def check(self) -> None:
         """Have SLURM judge both jobs without queueing them."""
-        with _as_if_outside_any_job():
+        with _as_if_outside_any_job(self._profile):
             for script in self.script(), self._script(self._report_parameters, 1):
                 slurm.call("sbatch", "--test-only", script=script)
 
@@ -67,14 +68,14 @@ class JobArray:
         submission, due = self._submission, self._submission.due
         arguments = submission.freeze()
         submission.enrol("slurm")
-        with _as_if_outside_any_job():
+        with _as_if_outside_any_job(self._profile):
             executor = self._executor(self._python, self.parameters)
             jobs = executor.map_array(job.train_on_slurm, *zip(*arguments, strict=True))
             for run, queued in zip(due, jobs, strict=True):
                 note_job_id(run, queued.job_id)
             array = jobs[0].job_id.partition("_")[0]
 
-            python = shell.python(submission.code, self._profile, [submission.out], gpus=False)
+            python = shell.python(submission.code, self._report_profile, [submission.out], False)
             after = {**self._report_parameters, "dependency": f"afterany:{array}"}
             folders = [folder for folder, _ in arguments]
             report = self._executor(python, after).submit(
@@ -97,9 +98,14 @@ class JobArray:
 
 
 @contextmanager
-def _as_if_outside_any_job() -> Iterator[None]:
-    """A job would inherit the shape of the allocation that it was submitted from."""
-    kept = {k: v for k, v in os.environ.items() if k.startswith(("SLURM_CONF", "SBATCH_"))}
+def _as_if_outside_any_job(profile: Profile) -> Iterator[None]:
+    """sbatch ranks its variables above the script, so they would change the job's shape."""
+    unset = [name for name in ("account", "qos") if not getattr(profile, name)]
+    wanted = (
+        "SLURM_CONF",
+        *(f"SBATCH_{name.upper()}" for name in (*unset, "reservation", "wckey")),
+    )
+    kept = {name: value for name, value in os.environ.items() if name.startswith(wanted)}
     with submitit.helpers.clean_env():
         os.environ.update(kept)
         try:

@@ -40,6 +40,7 @@ class LocalQueue:
 
     def __init__(self, submission: Submission, free: list[str], held: ExitStack) -> None:
         self._name, self._free = submission.name, free
+        self._at_once = min(len(free), len(submission.due))
         self._waiting = list(zip(submission.due, submission.freeze(), strict=True))
         self._running: list[tuple[Run, str, submitit.Job[Any]]] = []
         held.enter_context(locked(submission.folder / ALIVE, ""))
@@ -73,7 +74,7 @@ class LocalQueue:
         # The controller inherits this. On Ctrl-C it would kill the run before it has saved.
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
-            local_job = self._executor.submit(job.train_locally, *arguments, gpus)
+            local_job = self._executor.submit(job.train_locally, *arguments, gpus, self._at_once)
         finally:
             signal.signal(signal.SIGINT, handler)
         note_job_id(run, local_job.job_id)

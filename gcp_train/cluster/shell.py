@@ -25,6 +25,9 @@ def setup(profile: Profile) -> list[str]:
         parts = re.split(r"\$\{?(\w+)\}?", profile.stage_to)
         words = (f'"${{{p}:?}}"' if i % 2 else p and quote(p) for i, p in enumerate(parts))
         lines.append(f"export {STAGE_TO}={''.join(words)}")
+        if profile.container.image:  # a folder must exist before it is mounted
+            each_node = "srun --ntasks=$SLURM_JOB_NUM_NODES --ntasks-per-node=1"
+            lines.append(f'{each_node} mkdir -p "${STAGE_TO}"')
     return lines
 
 
@@ -61,12 +64,17 @@ if [[ -e $marks.paused ]]; then
 elif ((status == 0)) || [[ -e $marks.hopeless ]]; then
     exit $status
 else
-    echo "exit status $status" >> "$marks.faults"
+    echo "exit status $status" >> "$marks.faults" || exit $status
     (($(wc -l < "$marks.faults") <= {retries})) || exit $status
 fi
 # The plain id of an array's last job stands for the whole array.
 job=${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}
-# Requeueing a cancelled job would revive it.
-[[ $(squeue --noheader --format=%T --jobs="$job") == RUNNING ]] && scontrol requeue "$job"
+for _ in 1 2 3 4 5; do  # a busy controller may not answer
+    if state=$(squeue --noheader --format=%T --jobs="$job"); then
+        # Requeueing a cancelled job would revive it.
+        [[ $state != RUNNING ]] || scontrol requeue "$job" && break
+    fi
+    sleep 5
+done
 exit $status
 """.splitlines()

@@ -1,5 +1,6 @@
 """SLURM's own commands. None of them needs accounting."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -26,9 +27,12 @@ def call(*command: str, script: str | None = None) -> str:
 
 
 def _run(*command: str, script: str | None = None) -> subprocess.CompletedProcess[str]:
+    # A user's default filters would hide jobs, which would then be queued twice.
+    filters = "SQUEUE_", "SCANCEL_", "SINFO_"
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(filters)}
     try:
         return subprocess.run(
-            command, input=script, capture_output=True, text=True, timeout=_SECONDS
+            command, input=script, env=variables, capture_output=True, text=True, timeout=_SECONDS
         )
     except subprocess.TimeoutExpired:
         raise InputError(f"{command[0]} gave no answer in {_SECONDS} s. Try again later.") from None
@@ -46,7 +50,7 @@ def queue(names: Collection[str]) -> dict[tuple[str, int], Queued]:
     listing = call(
         "squeue", "--noheader", "--array", "--all", "--format=%j|%K|%i|%T|%r",
         f"--name={','.join(names)}",
-        # Spelt out, since SQUEUE_STATES would narrow the default.
+        # The default leaves out jobs that are suspended or being requeued.
         "--states=PD,R,S,CG,CF,RQ,RH,RF,RS,SI,ST,SO",
     )  # fmt: skip
     jobs = {}

@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,21 +55,19 @@ class Evaluation:
 
 def open_for_scoring(run: Path, data: Path | None) -> Dataset:
     """The run's own data is split as it was. Other data without a validation split counts whole."""
-    config = RunFolder(run).config() if run.is_dir() else None
-    if not config:
-        if not data:
-            raise InputError(f"{run} does not say what data it was trained on. Give --data.")
-        return open_dataset(data, whole=True)
-    path, inputs = data or Path(config["data"]), config["inputs"]
-    dataset = open_dataset(path, whole=True)
-    # Only data of the same size can be the run's own, with a part held out.
-    if dataset.train_size == inputs["train_images"] + inputs["validation_images"]:
-        as_trained = open_dataset(path, config["dataset"]["holdout"])
-        if as_trained.fingerprint == inputs["data_fingerprint"]:
-            dataset = as_trained
-    if not data and dataset.fingerprint != inputs["data_fingerprint"]:
-        raise InputError(f"{path} has changed since the run. To score on it even so, give --data.")
-    return dataset
+    folder = RunFolder(run if run.is_dir() else run.parent)
+    config = folder.config() if run in (folder.path, folder.model) else None
+    if config:
+        path = data or Path(config["data"])
+        # Other data need not be fit for the run's holdout.
+        with suppress(InputError) if data else nullcontext():
+            as_trained = open_dataset(path, config["dataset"]["holdout"])
+            if as_trained.fingerprint == config["inputs"]["data_fingerprint"]:
+                return as_trained
+    if not data:
+        cause = f"{path} has changed since the run" if config else f"{run} names no data"
+        raise InputError(f"{cause}. Give --data, with the images to score it on.")
+    return open_dataset(data, whole=True)
 
 
 def score(classifier: Classifier, dataset: Dataset, advance: Callable[[int], None]) -> Evaluation:

@@ -57,8 +57,10 @@ def diagnose(folder: RunFolder, ranks: int) -> str | None:
             f"Its stack is in {folder.log(hung[0])}."
         )
     if silent:
+        # On GPUs, the survivors too are killed before they can say anything.
+        who = f"Rank {silent[0]}" if len(silent) == 1 else f"One of {len(silent)} silent ranks"
         return (
-            f"Rank {silent[0]} was killed or lost its node. If it ran out of host memory, raise "
+            f"{who} was killed or lost its node. If it ran out of host memory, raise "
             "memory_gb_per_rank in the cluster profile."
         )
     return None

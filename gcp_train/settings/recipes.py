@@ -13,14 +13,24 @@ _HARDWARE = ("gpus", "processes", "device")
 
 def read_recipe(name: str | Path) -> dict[str, Any]:
     path = documents.find("recipes", str(name))
+    stored = documents.read(path)
     # A run's config.yaml is a recipe too, but for what it records besides the settings.
-    values = {
-        key: value
-        for key, value in documents.read(path).items()
-        if key != "format" and not key.startswith("inputs.")
-    }
+    values = {k: v for k, v in stored.items() if k != "format" and not k.startswith("inputs.")}
     documents.check_names(Settings, values, path)
-    return values
+    return _without_head_defaults(values) if "format" in stored else values
+
+
+def _without_head_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config spells out its head's defaults, which must not pass to another --normalizer."""
+
+    def by_head(settings: Settings) -> dict[str, Any]:
+        options = {f"head.{name}": value for name, value in settings.head_options.items()}
+        degree = options.pop("head.degree", None)
+        return {**options, "degree": degree, "optimizer.head_lr_factor": settings.head_lr_factor}
+
+    settings = documents.build(Settings, config)
+    chosen, defaults = by_head(settings), by_head(Settings(normalizer=settings.normalizer))
+    return {k: v for k, v in config.items() if k not in chosen or chosen[k] != defaults[k]}
 
 
 def from_recipe(name: str | Path, **changes: Any) -> Settings:

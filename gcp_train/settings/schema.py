@@ -76,8 +76,6 @@ class OptimizerSettings(Section):
     """New layers learn at this multiple of the backbone's rate. By default, the head's own."""
     clip: PositiveFloat | None = None
     """Largest norm of the whole gradient."""
-    accumulate: PositiveInt = 1
-    """Pass each batch through the model in this many parts, to save memory."""
     ema: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Validate and keep a moving average of the weights, with this decay per step."""
 
@@ -99,6 +97,8 @@ class NumericsSettings(Section):
 class ExecutionSettings(Section):
     workers: NonNegativeInt | None = None
     """Loader threads or processes per rank. By default, from the rank's share of the cores."""
+    accumulate: PositiveInt = 1
+    """Pass each batch through the model in this many parts, to save memory."""
     compile: bool = False
     """Compile the model with torch.compile, and replay it as CUDA graphs on a GPU."""
     deterministic: bool = False

@@ -28,7 +28,7 @@ def explain(error: Exception, settings: Settings) -> tuple[Outcome, str]:
         return Outcome.FAILED, str(error)
     if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
         return Outcome.FAILED, (
-            f"Out of memory. Set --optimizer.accumulate {2 * settings.optimizer.accumulate}, "
+            f"Out of memory. Set --execution.accumulate {2 * settings.execution.accumulate}, "
             "which keeps the batch size, or spread the batch over more --gpus."
         )
     if isinstance(error, OSError) and error.errno in _NO_ROOM:

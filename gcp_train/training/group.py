@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -73,6 +74,8 @@ def join(place: Place, device: torch.device) -> Group:
         return Group(0, 1, device)
     if place.on_one_host:
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    elif interface := outward_interface():
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
     dist.init_process_group(
         "nccl" if device.type == "cuda" else "gloo",
         store=_store(place),
@@ -81,6 +84,18 @@ def join(place: Place, device: torch.device) -> Group:
         timeout=_TIMEOUT,
     )
     return Group(place.rank, place.ranks, device, dist.new_group(backend="gloo", timeout=_TIMEOUT))
+
+
+def outward_interface(routes: Path = Path("/proc/net/route")) -> str | None:
+    """The default route's, if the host's name would have gloo give the others a loopback address.
+
+    Debian and Ubuntu resolve it to 127.0.1.1.
+    """
+    if not socket.gethostbyname(socket.gethostname()).startswith("127."):
+        return None
+    rows = [line.split() for line in routes.read_text().splitlines()[1:]]
+    # By destination, of which the default's is zero.
+    return min(rows, key=lambda row: row[1])[0] if rows else None
 
 
 def _store(place: Place) -> dist.Store | None:

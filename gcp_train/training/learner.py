@@ -23,7 +23,7 @@ class Learner:
     def __init__(self, network: Network, settings: Settings, group: Group) -> None:
         self._settings, self._group = settings, group
         device = group.device
-        self.pass_size = settings.batch_size // group.ranks // settings.optimizer.accumulate
+        self.pass_size = settings.batch_size // group.ranks // settings.execution.accumulate
         network = parallel.synchronize_small_batches(network, group, self.pass_size)
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.dtype = hardware.autocast_dtype(settings.numerics.precision, device)
@@ -69,7 +69,7 @@ class Learner:
             batch_size=settings.batch_size,
         )
         self._seed_dropout(step)
-        passes = settings.optimizer.accumulate
+        passes = settings.execution.accumulate
         total = inputs.new_zeros(())
         parts = zip(inputs.chunk(passes), targets.chunk(passes), strict=True)
         for done, (part, part_targets) in enumerate(parts, start=1):
@@ -118,7 +118,7 @@ class Learner:
         self._forward = wrapper
         if self._settings.execution.compile:
             # CUDA graphs reuse the gradients' memory, which accumulation still needs.
-            graphs = self._group.device.type == "cuda" and self._settings.optimizer.accumulate == 1
+            graphs = self._group.device.type == "cuda" and self._settings.execution.accumulate == 1
             self._forward = torch.compile(wrapper, mode="reduce-overhead" if graphs else None)
 
     def autocast(self) -> torch.autocast:

@@ -1,5 +1,6 @@
 """Trains a run on this machine: in this process, in several, or as one rank under torchrun."""
 
+import time
 from contextlib import suppress
 
 from gcp_train.errors import InputError
@@ -26,12 +27,13 @@ def train_here(settings: Settings) -> tuple[Outcome, Record | None]:
         hardware.require_gpus(settings.ranks)
     run = Checker().check(settings, model=place is None)
     run.check_folder()
+    began = time.time()
     with Signals() as signals:
         outcome = train_rank(run, place, signals) if place else train_in_processes(run, signals)
     if outcome is Outcome.REFUSED or (place and place.rank > 0):
         return outcome, None
     if outcome in (Outcome.CRASHED, Outcome.FAILED):
-        return outcome, _record_cause(run)
+        return outcome, _record_cause(run, began)
     return outcome, run.folder.read("result")
 
 
@@ -45,10 +47,12 @@ def fit_to_torchrun(settings: Settings, place: Place) -> Settings:
     return settings.model_copy(update={kind: place.ranks})
 
 
-def _record_cause(run: Run) -> Record:
+def _record_cause(run: Run, began: float) -> Record:
     """Rank 0 may not know why the run failed, or may be the one that died."""
     folder = run.folder
-    cause = diagnose(folder, run.settings.ranks) if folder.log(0).exists() else None
+    # Otherwise the logs, and any result, are an earlier attempt's.
+    claimed = (folder.read("environment") or {}).get("started", 0) > began
+    cause = diagnose(folder, run.settings.ranks) if claimed else None
     result = {"status": "failed", "cause": cause or "A rank ended before training began."}
     if cause and not is_locked(folder.lock) and run.settings.ranks > 1:
         with suppress(OSError):  # the disk may be what failed

@@ -24,12 +24,15 @@ if TYPE_CHECKING:
 _GRACE_SECONDS = 5
 
 
-def train_in_processes(run: "Run", signals: Signals) -> Outcome:
-    """Start the ranks, pass signals on to them, and end them all if one fails."""
+def train_in_processes(run: "Run", signals: Signals, runs: int = 1) -> Outcome:
+    """Start the ranks, pass signals on to them, and end them all if one fails.
+
+    The machine's cores are shared by that many `runs`.
+    """
     count = run.settings.ranks
     with socket.create_server((LOOPBACK, 0)) as probe:
         meeting = probe.getsockname()
-    cores = max(1, available_cores() // count)
+    cores = max(1, available_cores() // (count * runs))
     ranks = _start(count, {"OMP_NUM_THREADS": str(cores)})
     try:
         for rank, process in enumerate(ranks):

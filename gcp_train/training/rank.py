@@ -60,18 +60,21 @@ def _claim(run: Run, place: Place, group: Group, held: ExitStack) -> Outcome | N
     """Take the run folder. Returns the outcome if the run has one already."""
     folder = run.folder
     run.check_folder()
-    folder.path.mkdir(parents=True, exist_ok=True)
     refusal = f"Another job is training in {folder.path}. Wait for it, or `gcp-train cancel` it."
-    held.enter_context(locked(folder.lock, refusal))
-    run.check_folder()  # again, since another job may have come and gone in the meantime
-    status = (folder.read("result") or {}).get("status")
-    if status in ("finished", "diverged"):
-        return Outcome[status.upper()]
-    folder.write_config(run.config())
-    dtype = hardware.autocast_dtype(run.settings.numerics.precision, group.device)
-    folder.write("environment", environment.describe(place, group.device, dtype))
-    folder.remove("result")
-    folder.log(0).parent.mkdir(exist_ok=True)
+    try:
+        folder.path.mkdir(parents=True, exist_ok=True)
+        held.enter_context(locked(folder.lock, refusal))
+        run.check_folder()  # again, since another job may have come and gone in the meantime
+        status = (folder.read("result") or {}).get("status")
+        if status in ("finished", "diverged"):
+            return Outcome[status.upper()]
+        folder.write_config(run.config())
+        dtype = hardware.autocast_dtype(run.settings.numerics.precision, group.device)
+        folder.write("environment", environment.describe(place, group.device, dtype))
+        folder.remove("result")
+        folder.log(0).parent.mkdir(exist_ok=True)
+    except OSError as error:
+        raise InputError(faults.explain(error, run.settings)[1]) from error
     return None
 
 

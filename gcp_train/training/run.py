@@ -151,7 +151,7 @@ def check_writable(folder: Path) -> None:
 
 
 def check_batch(settings: Settings) -> None:
-    batch, ranks, passes = settings.batch_size, settings.ranks, settings.optimizer.accumulate
+    batch, ranks, passes = settings.batch_size, settings.ranks, settings.execution.accumulate
     parts = ranks * passes
     over = f"{ranks} rank(s)" + (f" × {passes} accumulated passes" if passes > 1 else "")
     if batch % parts or batch < 2 * parts:

@@ -137,10 +137,13 @@ def test_a_container_requeues_and_cancel_stops_only_its_own(
     other = slurm_says("sbatch", "--parsable", "--hold", "--wrap=true")
     (meddler.folder / "slow").touch()
     flags = "--normalizer", meddler.name, "--processes", 1, "--max-concurrent", 1, "--seeds", 0, 1
-    cluster = profile(container={"image": "my image.sif"})
+    cluster = profile(container={"image": "my image.sif"}, stage_to=f"{tmp_path}/new")
+    monkeypatch.setenv("SBATCH_PARTITION", "missing")
     command("submit", "--recipe", tiny, "--out", tmp_path / "runs", *flags, *cluster)
     until(lambda: meddler.furthest() >= 0)
     assert "1 running, 1 queued" in command("status", tmp_path / "runs").out
+
+    assert (tmp_path / "new").is_dir()
 
     first, second = find_runs(tmp_path / "runs")
     command("cancel", second.path)

@@ -22,7 +22,8 @@ def test_a_runs_own_data_gives_its_result(command, evaluate, tiny, prepared, tmp
     )
     result = RunFolder(tmp_path / "run").read("result")
     moved = shutil.copytree(prepared, tmp_path / "moved")
-    for scores in evaluate(tmp_path / "run"), evaluate(tmp_path / "run", "--data", moved):
+    model = tmp_path / "run" / "model.safetensors"
+    for scores in evaluate(tmp_path / "run"), evaluate(model, "--data", moved):
         assert all(scores[key] == result[key] for key in ("top1", "top5", "images"))
 
 
@@ -55,6 +56,7 @@ def test_the_table_the_csv_and_the_plot(command, finished, tmp_path):
     assert [row["images"] for row in rows] == ["25"] * 8
 
 
-def test_a_bare_model_needs_data_and_a_sweep_is_no_run(command, finished):
-    assert "Give --data" in command("evaluate", finished / "model.safetensors", code=1).error
+def test_a_bare_model_needs_data_and_a_sweep_is_no_run(command, finished, tmp_path):
+    exported = shutil.copy(finished / "model.safetensors", tmp_path)
+    assert "Give --data" in command("evaluate", exported, code=1).error
     assert "seed-N" in command("evaluate", finished.parent, code=1).error

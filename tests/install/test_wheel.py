@@ -41,7 +41,9 @@ def site(tmp_path_factory):
 def shell(site, tmp_path_factory):
     """Runs a script, with that installation, in a folder where the demo has run."""
     home = tmp_path_factory.mktemp("home")
-    path = os.pathsep.join([str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]])
+    path = os.pathsep.join(
+        [str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
     variables = {**os.environ, "PYTHONPATH": str(site), "PATH": path}
 
     def bash(script):

@@ -23,6 +23,14 @@ def test_heads_go_down_and_backbones_and_data_across(add_run, tmp_path):
     )
 
 
+def test_a_heads_own_rate_goes_without_saying_until_one_differs(add_run, tmp_path):
+    add_run(70.0, normalizer="gap")
+    add_run(70.0, normalizer="mln")
+    assert labels(tmp_path)[0] == ["gap", "mln"]
+    add_run(70.0, normalizer="mpn", optimizer={"head_lr_factor": 1})
+    assert labels(tmp_path)[0][0] == "gap, optimizer.head_lr_factor=300.0"
+
+
 def test_a_recipe_for_each_data_set_keeps_one_row_and_is_noted(add_run, report, tmp_path):
     add_run(70.0, backbone="net", data="birds", epochs=100)
     add_run(80.0, backbone="net", data="cars", epochs=30)

@@ -43,7 +43,7 @@ def test_ranks_do_not_change_the_losses_even_in_mid_run(
 ):
     train = "train", "--recipe", tiny, "--normalizer", meddler.name, *RANK_FREE
     command(*train, "--out", tmp_path / "one")
-    command(*train, "--out", tmp_path / "two", "--processes", 2, "--optimizer.accumulate", 2)
+    command(*train, "--out", tmp_path / "two", "--processes", 2, "--execution.accumulate", 2)
     assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), rel=1e-5)
 
     for file in meddler.folder.glob("step-*"):

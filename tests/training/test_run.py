@@ -75,6 +75,11 @@ def test_a_runs_config_repeats_it(command, finished, tmp_path, same_weights):
     assert same_weights(finished, tmp_path)
 
 
+def test_a_runs_config_gives_another_head_its_own_defaults(finished):
+    other = gcp_train.from_recipe(finished / "config.yaml", normalizer="gap")
+    assert (other.head_lr_factor, other.degree, other.epochs) == (300, None, 6)
+
+
 def test_the_seed_matters(train, tmp_path, same_weights):
     train("--epochs", 1, out="first")
     train("--epochs", 1, "--seed", 1, out="second")
@@ -92,7 +97,7 @@ def test_a_finished_run_is_left_alone(train, finished, tmp_path):
     "flags",
     [
         "--numerics.precision bf16 --optimizer.ema 0.9 --augment.label-smoothing 0.1",
-        "--optimizer.name sgd --optimizer.clip 1 --optimizer.accumulate 2 --normalizer dropcov",
+        "--optimizer.name sgd --optimizer.clip 1 --execution.accumulate 2 --normalizer dropcov",
         "--schedule.frozen-epochs 1 --image-size 96 --schedule.start-size 64 --normalizer gap",
         "--numerics.precision fp16 --normalizer pcm --head.blocks spdnet:4,gyro",
     ],
@@ -138,6 +143,8 @@ def test_with_no_whole_checkpoint_nothing_starts_over(train, at_step, tmp_path):
 def test_a_full_disk_leaves_the_last_checkpoint(train, at_step, finished, tmp_path, same_weights):
     at_step(30, lambda: (tmp_path / "run" / ".checkpoint.pt.partial").symlink_to("/dev/full"))
     assert "no room left" in train("--epochs", 6, code=2).error
+    (tmp_path / "run" / ".config.yaml.partial").symlink_to("/dev/full")
+    assert "no room left" in train("--epochs", 6, code=1).error
     assert torch.load(tmp_path / "run" / "checkpoint.pt")["step"] == 16
     train("--epochs", 6)
     assert same_weights(finished, tmp_path / "run")
@@ -157,7 +164,8 @@ def test_divergence_is_a_result_and_is_never_saved(train, tmp_path):
 
 def test_out_of_memory_names_the_setting(train, at_step):
     at_step(1, lambda: torch.empty(1 << 60, dtype=torch.uint8))
-    assert "--optimizer.accumulate 2" in train(code=2).error
+    assert "--execution.accumulate 2" in train(code=2).error
+    train("--execution.accumulate", 2)
 
 
 def test_another_experiment_is_refused_with_the_difference(train, finished, prepared, tmp_path):
