@@ -3,6 +3,7 @@
 import os
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -91,8 +92,9 @@ def outward_interface(routes: Path = Path("/proc/net/route")) -> str | None:
 
     Debian and Ubuntu resolve it to 127.0.1.1.
     """
-    if not socket.gethostbyname(socket.gethostname()).startswith("127."):
-        return None
+    with suppress(socket.gaierror):  # gloo takes loopback for a name that it cannot resolve
+        if not socket.gethostbyname(socket.gethostname()).startswith("127."):
+            return None
     rows = [line.split() for line in routes.read_text().splitlines()[1:]]
     # By destination, of which the default's is zero.
     return min(rows, key=lambda row: row[1])[0] if rows else None

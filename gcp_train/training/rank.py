@@ -10,6 +10,7 @@ from typing import IO
 import torch
 
 from gcp_train.data.loading import open_loader
+from gcp_train.errors import InputError
 from gcp_train.files import locked
 from gcp_train.model.network import create_model
 from gcp_train.model.saved import save_model
