@@ -25,7 +25,7 @@ def train_epoch(
     """One pass over `folder`. The first call sets everything up."""
     loader, model, optimizer = _set_up(folder, settings, classes, device)
     mix = v2.RandomChoice(
-        [v2.MixUp(alpha=0.2, num_classes=classes), v2.CutMix(alpha=1, num_classes=classes)]
+        [v2.MixUp(alpha=0.2, num_classes=classes), v2.CutMix(alpha=1.0, num_classes=classes)]
     )
     for images, labels in loader:
         images = images.to(device, non_blocking=True, memory_format=torch.channels_last)
