@@ -168,7 +168,7 @@ def saving(change):
         (truncated(torch.save), "damaged"),
         (lambda state, file: file.touch(), "damaged"),
         (lambda state, file: file.write_text("<html>Not found</html>"), "damaged"),
-        (lambda state, file: file.mkdir(), "no file of weights"),
+        (lambda state, file: file.mkdir(), "model.safetensors does not exist"),
     ],
 )
 def test_a_file_that_does_not_fit_is_refused(tmp_path, make, write, message):

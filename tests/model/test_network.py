@@ -173,7 +173,7 @@ def test_the_image_size_is_the_backbones_by_default():
         ({"last_stride": 3}, "last_stride is 3"),
         ({"num_classes": 0}, "num_classes is 0"),
         ({"num_classes": 200_000, "channels": 256}, "Lower model.channels"),
-        ({"weights": "nowhere.pt"}, "no file of weights at nowhere.pt"),
+        ({"weights": "nowhere.pt"}, "nowhere.pt does not exist"),
     ],
 )
 def test_bad_input(make, arguments, message):
