@@ -59,7 +59,7 @@ def is_null(text: str) -> bool:
     return text.lower() in {"", "~", "null"}
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path, *, may_be_empty: bool = False) -> dict[str, Any]:
     """The file's values by dotted name, whether it nests its keys or dots them."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over 1 MiB, the limit for settings. Give a YAML file.")
@@ -70,6 +70,8 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError(f"Correct {path}: {' '.join(str(error).split())}") from error
     if not isinstance(tree, dict):
         raise InputError(f"{path} must hold lines of the form `name: value`.")
+    if not tree and not may_be_empty:
+        raise InputError(f"{path} holds no settings. Fill it in, or leave it out.")
     values: dict[str, Any] = {}
     for name, value in dotted(tree):
         if name in values:

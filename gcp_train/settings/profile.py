@@ -55,7 +55,7 @@ class Profile(Section):
 
 def read_profile(name: str = "default") -> Profile:
     path = documents.find("clusters", name)
-    values = documents.read(path)
+    values = documents.read(path, may_be_empty=True)
     documents.check_names(Profile, values, path)
     try:
         return documents.build(Profile, values)

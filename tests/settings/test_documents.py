@@ -52,6 +52,7 @@ def test_spellings_agree(file, content):
         ("epochs: 2.5", "epochs cannot be '2.5'"),
         ("lr: nan", "lr cannot be"),
         ("lr:", "lr cannot be empty"),
+        ("", "holds no settings"),
         ("- lr", "name: value"),
         ("normalizer: pade\ndegree: 7", "must be even"),
         (b"\xff\x00\xfe", "Correct"),

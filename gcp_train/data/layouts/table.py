@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -99,4 +100,4 @@ def _columns(header: list[str]) -> dict[str, int]:
 
 def _plain(label: str) -> str:
     """What is left of a label without the slips of typing and of spreadsheets."""
-    return label.casefold().removesuffix(".0")
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")

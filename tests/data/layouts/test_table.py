@@ -59,6 +59,8 @@ def test_absolute_paths_and_no_split_column(table, tmp_path):
         (CLEAN + "in/4.png,007,dev", "line 5: the split 'dev'"),
         (CLEAN + "./in/1.png,crème,val", "line 5: in/1.png is on line 2 too"),
         (CLEAN + "in/4.png,Crème,train", "spelt 'crème' above"),
+        (CLEAN + "in/4.png,crème.,train", "spelt 'crème' above"),
+        (CLEAN + "in/4.png,００７,train", "spelt '007' above"),
         (CLEAN + "in/4.png,007\0,train", "line 5: a cell holds"),
         (CLEAN + "in/4.png,new,val", "no training images:\n  new"),
         (CLEAN + "in/4.png,007,train", "missing or empty:\n  .*in/4.png"),
