@@ -1,6 +1,8 @@
 """The `gcp-train` command."""
 
 import argparse
+import atexit
+import gc
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -58,6 +60,9 @@ def _hyphenated(flag: re.Match[str]) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    # Searching the million objects of torch and numba for cycles slows the start, and the exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     try:
         _dispatch(list(sys.argv[1:] if argv is None else argv))
     except (InputError, OSError) as error:

@@ -37,10 +37,19 @@ def isqrt(iterations: int) -> Normalizer:
     Y = x·Z throughout, so Z is the quotient, and either one can be had from ZY alone.
     """
 
+    def once(zy: Term) -> Term:
+        return (3 - zy) / 2
+
+    def twice(zy: Term) -> Term:
+        """The product of two steps' T. It is a quartic, and so takes just two squares."""
+        square = zy * zy
+        base = square - 4.5 * zy
+        return (base * base + 6.75 * square - 39 * zy + 36) / 16
+
     def iterate(x: Term, result: Term | float) -> Term | float:
         zy = x
-        for _ in range(iterations):
-            t = (3 - zy) / 2
+        for factor in [once] * (iterations % 2) + [twice] * (iterations // 2):
+            t = factor(zy)
             result, zy = t * result, zy * (t * t)
         return result
 

@@ -142,8 +142,9 @@ class Term:
         return Sum(tuple(self.weights), tuple(self.weights.values()), self.constant)
 
     def _record(self, step: Step) -> Term:
-        self.steps.append(step)
-        return Term(self.steps, {len(self.steps): 1.0})
+        if step not in self.steps:
+            self.steps.append(step)
+        return Term(self.steps, {self.steps.index(step) + 1: 1.0})
 
 
 @dataclass(frozen=True)
