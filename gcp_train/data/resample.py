@@ -4,10 +4,18 @@ FFCV's own resize is another filter, area interpolation, and several times slowe
 An image here is a flat array of RGB bytes whose rows lie `stride` apart.
 """
 
+from collections.abc import Callable
 from ctypes import c_void_p
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numba
 import numpy as np
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable
 from numpy.lib.stride_tricks import as_strided
 
 # Weights are in 256ths, so that a weighted sum of bytes fits 16 bits. A half rounds it.
@@ -15,7 +23,7 @@ _HALF = 128
 _HALVES = np.uint64(_HALF * 0x0001_0001_0001_0001)
 
 
-@numba.njit("u8[:, ::1](i8, i8, i8)", error_model="numpy")
+@register_jitable(error_model="numpy")
 def _filter(length: int, size: int, flip: int) -> np.ndarray:
     """Antialiased bilinear weights, (1 + taps, size): each output's first input, then weights."""
     scale = length / size
@@ -39,7 +47,7 @@ def _filter(length: int, size: int, flip: int) -> np.ndarray:
     return table
 
 
-@numba.njit(error_model="numpy")
+@register_jitable(error_model="numpy")
 def _down(image: np.ndarray, stride: int, width: int, table: np.ndarray, out: np.ndarray) -> None:
     sums = np.empty(3 * width, np.uint16)
     for y in range(table.shape[1]):
@@ -54,7 +62,7 @@ def _down(image: np.ndarray, stride: int, width: int, table: np.ndarray, out: np
             row[j] = sums[j] >> 8
 
 
-@numba.njit(error_model="numpy")
+@register_jitable(error_model="numpy")
 def _across(
     image: np.ndarray, stride: int, height: int, width: int, table: np.ndarray, out: np.ndarray
 ) -> None:
@@ -90,8 +98,21 @@ def _weigh(pixels: np.ndarray, table: np.ndarray, taps: int, totals: np.ndarray)
         totals[x] = total
 
 
-# A C function, because numba would optimize an ordinary one again inside each caller.
-@numba.cfunc("void(voidptr, i8, i8, i8, i8, voidptr, i8)", error_model="numpy")
+def _c_function(function: Callable[..., None]) -> Any:
+    """numba would optimize an ordinary function again inside each caller."""
+    build = partial(numba.cfunc, "void(voidptr, i8, i8, i8, i8, voidptr, i8)", error_model="numpy")
+    # A cache for each kind of CPU: nodes that write to one at once can get each other's code.
+    processor = sha256(repr(cpu_target.target_context.codegen().magic_tuple()).encode())
+    cache = Path(__file__).with_name("__pycache__") / processor.hexdigest()[:16]
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with patch.object(numba.config, "CACHE_DIR", str(cache)):
+            return build(cache=True)(function)
+    except (OSError, RuntimeError):  # a read-only or full disk costs only the three seconds saved
+        return build()(function)
+
+
+@_c_function
 def resized_crop(
     source: c_void_p, stride: int, height: int, width: int, flip: int, target: c_void_p, size: int
 ) -> None:

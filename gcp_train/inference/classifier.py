@@ -15,12 +15,13 @@ class Classifier:
     """Maps uint8 crops (B, 3, S, S) to logits in float32, as a run's last validation did."""
 
     def __init__(self, run: Path, device: torch.device) -> None:
+        if device.type == "cpu":
+            hardware.keep_freed_memory()
         network = load_model(run)
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.classes, self.image_size, self.device = network.classes, network.image_size, device
         self.cropping = AugmentSettings(validation_crop=network.validation_crop)
-        # A GPU wants large batches. A CPU is quicker with few enough pixels to stay in its cache.
-        pixels = 1 << 23 if device.type == "cuda" else 1 << 19
+        pixels = 1 << 23 if device.type == "cuda" else 1 << 21
         self.batch_size = max(1, pixels // self.image_size**2)
         self._normalize = Augmenter(
             self.cropping,

@@ -25,7 +25,7 @@ def pip(*words):
 
 def files(folder):
     found = (path for path in (folder / "gcp_train").rglob("*") if path.is_file())
-    return {p.relative_to(folder): p.read_bytes() for p in found if p.suffix != ".pyc"}
+    return {p.relative_to(folder): p.read_bytes() for p in found if "__pycache__" not in p.parts}
 
 
 @pytest.fixture(scope="module")
