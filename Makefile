@@ -7,8 +7,9 @@ install:
 demo: install
 	.venv/bin/gcp-train demo
 
+# Much of the time goes to starting processes, which takes only one core.
 test: lint
-	PATH="$$PWD/.venv/bin:$$PATH" pytest
+	PATH="$$PWD/.venv/bin:$$PATH" pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: test-tools
 	.venv/bin/ruff check .
