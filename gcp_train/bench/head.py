@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gcp_train.bench.memory import peak_bytes
 from gcp_train.bench.references import PlainPooling, eigh_log, legendre_recurrence, newton_schulz
-from gcp_train.bench.timing import Name, median_seconds
+from gcp_train.bench.timing import Name, Work, median_seconds
 from gcp_train.errors import InputError
 from gcp_train.model.pooling import CovariancePooling, covariance
 from gcp_train.normalizers import normalize
@@ -24,7 +24,6 @@ _NOT_CAPTURABLE = {EIGH, "mln", "mpn"}
 _TURN_SECONDS = 0.15
 _MOST_VALUES = 1 << 30
 
-Work = Callable[[], object]
 Contender = tuple[str, int | None]  # a name and a degree
 
 

@@ -1,5 +1,6 @@
 """Times the trainer's own step: beside average pooling, part by part, and beside a plain script."""
 
+import itertools
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from gcp_train.bench.images import write_sample
 from gcp_train.bench.plain_script import train_epoch
-from gcp_train.bench.timing import median_seconds
+from gcp_train.bench.timing import Work, median_seconds
 from gcp_train.data.dataset import Dataset, open_dataset
 from gcp_train.data.loading import open_loader
 from gcp_train.data.prepare import prepare
@@ -28,8 +29,6 @@ from gcp_train.training.place import Place
 from gcp_train.training.run import architecture, check_batch
 
 BASELINE = "plain script"
-
-Work = Callable[[], object]
 
 
 class StepBench:
@@ -68,7 +67,7 @@ class StepBench:
         if self.device.type == "cuda":
             pinned = self._images.cpu().pin_memory()
             works["copy to the GPU"] = partial(pinned.to, self.device, non_blocking=True)
-        draws = iter(range(1 << 30))
+        draws = itertools.count()
         place = {"seed": 0, "first": 0, "batch_size": len(self._images)}
         works["augmentation"] = lambda: learner.augment(
             self._images, self._labels, step=next(draws), **place

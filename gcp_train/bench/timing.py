@@ -8,10 +8,11 @@ from typing import TypeVar
 import torch
 
 Name = TypeVar("Name")
+Work = Callable[[], object]
 
 
 def median_seconds(
-    contenders: Mapping[Name, Callable[[], object]],
+    contenders: Mapping[Name, Work],
     device: torch.device,
     rounds: int = 7,
     warmups: int = 2,

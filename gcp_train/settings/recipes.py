@@ -6,9 +6,11 @@ from typing import Any
 
 from gcp_train.errors import InputError
 from gcp_train.settings import documents
+from gcp_train.settings.experiment import run_config
 from gcp_train.settings.schema import Settings
 
 _HARDWARE = ("gpus", "processes", "device")
+_BY_HEAD = ("head.", "degree", "optimizer.head_lr_factor")
 
 
 def read_recipe(name: str | Path) -> dict[str, Any]:
@@ -24,9 +26,8 @@ def _without_head_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
     """A config spells out its head's defaults, which must not pass to another --normalizer."""
 
     def by_head(settings: Settings) -> dict[str, Any]:
-        options = {f"head.{name}": value for name, value in settings.head_options.items()}
-        degree = options.pop("head.degree", None)
-        return {**options, "degree": degree, "optimizer.head_lr_factor": settings.head_lr_factor}
+        spelt = documents.dotted(run_config(settings, {}))
+        return {name: value for name, value in spelt if name.startswith(_BY_HEAD)}
 
     settings = documents.build(Settings, config)
     chosen, defaults = by_head(settings), by_head(Settings(normalizer=settings.normalizer))
